@@ -1,0 +1,41 @@
+"""Array types, and the random streams.
+
+Vectors of the state have the shape (agents on this rank, points, m). `points` is 1 in a run; the
+step-size search puts one candidate on each, so that all of them share every message.
+"""
+
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array; most ranks never import SciPy
+
+
+class Stream(IntEnum):
+    """What a random stream is for. Checkpoints rely on these numbers."""
+
+    TRUTH = 0
+    DATA = 1
+    PARTITION = 2
+    HOLD_OUT = 3
+    BATCH = 4
+    COIN = 5
+    PROBE = 6
+
+
+def random_stream(seed: int, purpose: Stream, *key: int) -> "np.random.Generator":
+    """A stream keyed by agent or round, never by rank, so no result depends on the layout."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose), *key)))
+
+
+def block_bounds(items: int, blocks: int) -> Array:
+    """Where each of `blocks` consecutive, nearly equal blocks starts, and where the last ends."""
+    return np.arange(blocks + 1) * items // blocks
+
+
+def squared_norms(vectors: Array) -> Array:
+    norms: Array = np.einsum("...j,...j->...", vectors, vectors)
+    return norms

@@ -1,0 +1,42 @@
+"""Reading users' files with clear errors, and writing ours so that a crash cannot damage them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from lugt_mpi.base.errors import InputError
+
+
+@contextmanager
+def reading(path: str | Path, kind: str, *malformed: type[Exception]) -> Iterator[None]:
+    """Turn what a library raises on a bad file into one message that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}. Check the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it again as {kind} in UTF-8") from None
+    except (ValueError, EOFError, *malformed) as error:
+        raise InputError(f"{path} is not valid as {kind}: {str(error).strip()}") from None
+
+
+def read_text(path: str | Path) -> str:
+    return Path(path).read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that appears whole or not at all; an older one survives any failure."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,19 @@
+"""Refuse a size that cannot fit, before trying it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.units import show_bytes
+
+
+def require_memory(needed: float, what: str, cure: str) -> None:
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):  # a container's own limit, where there is one
+        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if needed > limit:
+        raise InputError(
+            f"{what} would need about {show_bytes(needed)} of memory, "
+            f"and this host has {show_bytes(limit)}: {cure}"
+        )

@@ -1,0 +1,56 @@
+"""Graph files as they are published: with repeated labels, repeated edges and self-loops."""
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+import networkx as nx
+
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.files import read_text, reading
+
+HEADERS = {("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("u", "v")}
+
+
+def read_graph(path: str, directed: bool) -> Any:
+    """GML and GraphML say themselves whether they are directed; an edge list is if `directed`."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".gml":
+        with reading(path, "GML", nx.NetworkXError):
+            return _parse_gml(read_text(path))
+    if suffix in (".graphml", ".xml"):
+        with reading(path, "GraphML", nx.NetworkXError, ParseError, KeyError):
+            return nx.read_graphml(path)
+    with reading(path, "an edge list", csv.Error):
+        return _parse_edges(path, nx.DiGraph() if directed else nx.Graph())
+
+
+def _parse_gml(text: str) -> Any:
+    # networkx wants ASCII, and takes repeated edges only from a file that declares them.
+    text = text.encode("ascii", "xmlcharrefreplace").decode()
+    text = re.sub(r"\bmultigraph\s+\d", "", text)
+    text = re.sub(r"(?m)^([^#\n]*?\bgraph\s*\[)", r"\1 multigraph 1", text, count=1)
+    return nx.parse_gml(text, label="id")
+
+
+def _parse_edges(path: str, graph: Any) -> Any:
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        fields = _fields(line)
+        if not fields or (not graph and tuple(name.lower() for name in fields[:2]) in HEADERS):
+            continue
+        if len(fields) < 2 or not all(re.fullmatch(r"[-+.,\deE]*", weight) for weight in fields[2:]):
+            raise InputError(
+                f"{path}, line {number}: expected two nodes and at most numbers after them, but found "
+                f"{line.strip()!r}. Start a comment with #, and quote a name that has spaces"
+            )
+        graph.add_edge(*(int(name) if re.fullmatch(r"-?\d+", name) else name for name in fields[:2]))
+    return graph
+
+
+def _fields(line: str) -> list[str]:
+    line = re.sub(r"(^|\s)[#%].*|\s\{.*\}\s*$", "", line).strip()  # a comment, or networkx's attributes
+    separator = next((mark for mark in "\t;," if mark in line), " ")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]

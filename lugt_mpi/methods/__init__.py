@@ -1,0 +1,48 @@
+"""The update rules: mathematics on arrays, with no MPI and no printing."""
+
+from lugt_mpi.base import plugins
+from lugt_mpi.base.errors import InputError, unknown
+from lugt_mpi.methods.base import Communicates, Grad, Method, Mix, Needs
+from lugt_mpi.methods.dgd import DGD, LocalDGD, LocalGD
+from lugt_mpi.methods.diging import DIGing
+from lugt_mpi.methods.extra import EXTRA
+from lugt_mpi.methods.fedlin import FedLin, SLocalGD
+from lugt_mpi.methods.k_gt import KGT, NEXT, PushPull, Scaffold
+from lugt_mpi.methods.led import LED, NIDS, ExactDiffusion, Scaffnew
+from lugt_mpi.methods.lu_gt import ATCGT, LUGT
+
+__all__ = ["LUGT", "METHODS", "Communicates", "Grad", "Method", "Mix", "Needs", "find_method"]
+
+METHODS: dict[str, type[Method]] = {
+    "lu-gt": LUGT,
+    "atc-gt": ATCGT,
+    "diging": DIGing,
+    "next": NEXT,
+    "dgd": DGD,
+    "local-dgd": LocalDGD,
+    "extra": EXTRA,
+    "exact-diffusion": ExactDiffusion,
+    "nids": NIDS,
+    "k-gt": KGT,
+    "led": LED,
+    "scaffnew": Scaffnew,
+    "push-pull": PushPull,
+    "local-gd": LocalGD,
+    "scaffold": Scaffold,
+    "fedlin": FedLin,
+    "s-local-gd": SLocalGD,
+}
+
+
+def find_method(method: str | type[Method]) -> type[Method]:
+    """The class for a name, for `file.py:name`, or the class itself."""
+    if isinstance(method, str) and ":" not in method:
+        if method not in METHODS:
+            raise unknown("method", method, METHODS, ", or give your own as file.py:name")
+        return METHODS[method]
+    found = plugins.load(method) if isinstance(method, str) else method
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise InputError(f"{method} is not a method: derive it from lugt_mpi.methods.Method")
+    if found.init is Method.init or found.communicate is Method.communicate:
+        raise InputError(f"{method} must define init(x, grad, mix) and communicate(state, grad, mix)")
+    return found

@@ -1,0 +1,30 @@
+"""EXTRA (Shi, Ling, Wu and Yin, 2015)."""
+
+from typing import NamedTuple
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.methods.base import Grad, Method, Mix, Needs
+
+
+class PrimalDual(NamedTuple):
+    x: Array
+    u: Array  # half the disagreement with the neighbours, summed over the past
+
+
+class EXTRA(Method):
+    """The form with one exchange a step.
+
+    u⁰ = 0
+    x⁺ = W x − a ∇f(x) − u
+    u⁺ = u + (x − W x)/2
+    """
+
+    needs = Needs.SYMMETRIC
+
+    def init(self, x: Array, grad: Grad, mix: Mix) -> PrimalDual:
+        return PrimalDual(x, 0 * x)
+
+    def communicate(self, state: PrimalDual, grad: Grad, mix: Mix) -> PrimalDual:
+        x, u = state
+        mixed = mix(x)
+        return PrimalDual(mixed - self.step * grad(x) - u, u + (x - mixed) / 2)
