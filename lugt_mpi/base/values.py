@@ -1,0 +1,125 @@
+"""Checks that turn an option, as text or as a Python value, into its value. They raise ValueError."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+Check = Callable[[Any], Any]
+
+SECONDS = {"": 1, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "g": 1e9, "G": 1e9}
+QUANTITY = re.compile(r"\s*([\d.]+(?:[eE][-+]?\d+)?)\s*([^\d\s]*)\s*")
+
+
+def _finite(value: Any) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def whole(least: int, most: int = 10**15) -> Check:
+    def check(value: Any) -> int:
+        number = _finite(value)
+        if not (least <= number <= most and number.is_integer()):
+            raise ValueError(f"a whole number from {least} to {most:.0e}".replace("e+0", "e").replace("e+", "e"))
+        return int(number)
+
+    return check
+
+
+def positive(value: Any) -> float:
+    if not _finite(value) > 0:
+        raise ValueError("a positive number")
+    return float(value)
+
+
+def not_negative(value: Any) -> float:
+    if not _finite(value) >= 0:
+        raise ValueError("a number that is 0 or more")
+    return float(value)
+
+
+def fraction(value: Any) -> float:
+    if not 0 <= _finite(value) < 1:
+        raise ValueError("a number from 0 up to, but not including, 1")
+    return float(value)
+
+
+def duration(value: Any) -> float:
+    """In seconds."""
+    if isinstance(value, Real):
+        return not_negative(value)
+    if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", str(value)):
+        return 3600.0 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3])
+    match = QUANTITY.fullmatch(str(value))
+    if not match or match[2] not in SECONDS or not _finite(match[1]) >= 0:
+        raise ValueError("a duration such as 2ms, 60s, 10min, 1.5h or 01:30:00")
+    return float(match[1]) * SECONDS[match[2]]
+
+
+def rate(value: Any) -> float:
+    """In bits a second."""
+    if isinstance(value, Real):
+        return positive(value)
+    match = QUANTITY.fullmatch(str(value))
+    unit = match and re.fullmatch(r"([kKmMgG]?)(bit|bps|B)(/s)?", match[2])
+    if not match or not unit or not _finite(match[1]) > 0:
+        raise ValueError("a rate such as 100Mbit, 1Gbit or 12.5MB")
+    return float(match[1]) * PREFIXES[unit[1]] * (8 if unit[2] == "B" else 1)
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value)
+
+
+def path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError("a path")
+    return os.fspath(value)
+
+
+def name_or_object(value: Any) -> Any:
+    """Text, or from Python the thing itself."""
+    if isinstance(value, Real) or (isinstance(value, str) and not value):
+        raise ValueError("a name or a path")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def one_of(*names: str, otherwise: Check | None = None, such_as: str = "") -> Check:
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and value in names:
+            return value
+        try:
+            if otherwise:
+                return otherwise(value)
+        except ValueError:
+            pass
+        *others, last = (*names, such_as) if such_as else names
+        raise ValueError(f"{', '.join(others)} or {last}")
+
+    return check
+
+
+def with_parameter(name: str, parameter: Check) -> Check:
+    """As in `dirichlet:0.5`."""
+
+    def check(value: Any) -> str:
+        given, _, rest = str(value).partition(":")
+        if given != name:
+            raise ValueError
+        return f"{name}:{parameter(rest)}"
+
+    return check

@@ -1,0 +1,62 @@
+"""Compiled steps, and the decision whether to use them. Nothing here imports Numba until then."""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.methods import Method
+from lugt_mpi.network.wires import Wires
+from lugt_mpi.setting import Setting
+from lugt_mpi.stepper import ArrayStepper, Stepper
+
+# Fixed figures rather than timings, so that the same run always decides the same way.
+IMPORT_SECONDS = 0.7
+SAVED_PER_CALL = 6e-6  # of a step or an exchange
+SAVED_PER_NUMBER = 4e-9
+
+
+class Compiler:
+    def __init__(self, mode: str, runs: int = 1) -> None:
+        """`runs` is the number of similar runs that share the cost of the import."""
+        self.mode, self.used, self._runs = mode, False, runs
+        self.obstacle = ""  # why steps that were worth compiling were not
+
+    def pays(self, setting: Setting, method: Method, rounds: float) -> bool:
+        if self.mode == "off" or self.obstacle:
+            return False
+        calls = rounds * (setting.local_steps + 2 * setting.network["gossip_depth"])
+        saved = calls * (SAVED_PER_CALL + SAVED_PER_NUMBER * setting.numbers_per_rank * np.size(method.step))
+        return self.mode == "on" or self.used or bool(saved * self._runs > IMPORT_SECONDS)
+
+    def stepper(self, setting: Setting, method: Method, wires: Wires, arrays: ArrayStepper) -> Stepper | None:
+        """A compiled stepper that goes on from `arrays`, on all ranks or on none."""
+        from lugt_mpi.compiled import tape, terms
+
+        def check() -> tape.Tape:
+            if not find_spec("numba"):
+                raise InputError("Numba is not installed: install lugt-mpi with its 'jit' extra")
+            terms.require_compilable(setting.objective)
+            return tape.trace(method, arrays.state, setting.phases)
+
+        try:
+            traced = setting.group.on_each(check)
+            if not self.used:
+                setting.group.on_root(_load)  # alone first, so that the others find it in Numba's cache
+                setting.group.on_each(_load)
+        except InputError as error:
+            if self.mode == "on":
+                raise InputError(f"cannot compile the steps: {error}. Or use --jit off") from None
+            self.obstacle = str(error)
+            return None
+        from lugt_mpi.compiled.stepper import CompiledStepper
+
+        self.used = True
+        return CompiledStepper(traced, setting.objective, wires, arrays)
+
+
+def _load() -> None:
+    try:
+        import lugt_mpi.compiled.kernel  # noqa: F401
+    except ImportError as error:
+        raise InputError(f"Numba does not load ({error})") from None

@@ -1,0 +1,229 @@
+"""The compiled interpreter of tapes. It knows no method, and it calls back into Python for every exchange."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.compiled.tape import COMBINE, GRADIENT, PACK, SEND
+from lugt_mpi.compiled.terms import GRAM, L2, LOGISTIC, NONCONVEX, SQUARES, Terms
+from lugt_mpi.problems import formulas
+from lugt_mpi.schedule import RECORD
+
+# Nothing here allocates, so array views need no reference counts. Sums may be reordered; NaN stays NaN.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+inlined = numba.njit(forceinline=True, **OPTIONS)
+summing = numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)
+
+squares_slope = inlined(formulas.squares_slope)
+logistic_slope = inlined(formulas.logistic_slope)
+nonconvex_slope = inlined(formulas.nonconvex_slope)
+l2_slope = inlined(formulas.l2_slope)
+
+
+@intrinsic
+def call(_typing: Any, address: Any, first: Any, second: Any) -> Any:
+    """Call `int f(long, long)` at an address. As a plain argument, an address keeps the kernel cacheable."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        function = ir.FunctionType(ir.IntType(32), [word, word])
+        return builder.call(builder.inttoptr(arguments[0], function.as_pointer()), arguments[1:])
+
+    return types.int32(types.int64, types.int64, types.int64), generate
+
+
+@summing
+def gram_gradient(hessian: Array, linear: Array, x: Array, out: Array) -> None:
+    dim = len(x)
+    for j in range(dim):
+        out[j] = -linear[j]
+    for quarter in range(dim // 4):  # four rows at a time spare three passes over `out`
+        i = 4 * quarter
+        x0, x1, x2, x3 = x[i], x[i + 1], x[i + 2], x[i + 3]
+        h0, h1, h2, h3 = hessian[i], hessian[i + 1], hessian[i + 2], hessian[i + 3]
+        for j in range(dim):
+            out[j] += x0 * h0[j] + x1 * h1[j] + x2 * h2[j] + x3 * h3[j]
+    for i in range(dim - dim % 4, dim):
+        x0, h0 = x[i], hessian[i]
+        for j in range(dim):
+            out[j] += x0 * h0[j]
+
+
+@numba.njit(**OPTIONS)
+def rows_gradient(terms: Terms, agent: int, x: Array, out: Array) -> None:
+    scores, columns, entries = terms.scores, terms.columns, terms.entries
+    classes = len(scores)
+    width = len(x) // classes
+    for j in range(len(out)):
+        out[j] = 0.0
+    for row in range(terms.agent_starts[agent], terms.agent_starts[agent + 1]):
+        first, end, target = terms.row_starts[row], terms.row_starts[row + 1], terms.targets[row]
+        for c in range(classes):
+            weights, score = x[c * width :], 0.0
+            for k in range(first, end):
+                score += entries[k] * weights[columns[k]]
+            scores[c] = score
+        if terms.loss == SQUARES:
+            scores[0] = squares_slope(scores[0], target[0])
+        elif terms.loss == LOGISTIC:
+            scores[0] = logistic_slope(scores[0], target[0])
+        else:
+            softmax_slope(scores, target)
+        for c in range(classes):
+            sums, slope = out[c * width :], terms.scale * scores[c]
+            for k in range(first, end):
+                sums[columns[k]] += slope * entries[k]
+
+
+@inlined
+def softmax_slope(scores: Array, target: Array) -> None:
+    highest, total = -np.inf, 0.0
+    for c in range(len(scores)):
+        highest = max(highest, scores[c])
+    for c in range(len(scores)):
+        scores[c] = np.exp(scores[c] - highest)
+        total += scores[c]
+    for c in range(len(scores)):
+        scores[c] = scores[c] / total - target[c]
+
+
+@inlined
+def gradient(terms: Terms, agents: int, points: int, dim: int, x: Array, out: Array) -> None:
+    for agent in range(agents):
+        for point in range(points):
+            at = (agent * points + point) * dim
+            if terms.loss == GRAM:
+                gram_gradient(terms.hessians[agent], terms.linear[agent, 0], x[at : at + dim], out[at : at + dim])
+            else:
+                rows_gradient(terms, agent, x[at : at + dim], out[at : at + dim])
+    rho = terms.rho
+    if terms.regularizer == NONCONVEX:
+        for j in range(len(x)):
+            out[j] += nonconvex_slope(x[j], rho)
+    elif terms.regularizer == L2:
+        for j in range(len(x)):
+            out[j] += l2_slope(x[j], rho)
+
+
+@inlined
+def combine(registers: Array, instruction: Array, bank: int, coefficients: Array, at: int, length: int) -> None:
+    out, first = registers[instruction[1] ^ bank, at:], registers[instruction[2] ^ bank, at:]
+    a, b, c = coefficients[0], coefficients[1], coefficients[2]
+    if instruction[3] < 0:
+        for j in range(length):
+            out[j] = a * first[j]
+        return
+    second = registers[instruction[3] ^ bank, at:]
+    if instruction[4] < 0:
+        for j in range(length):
+            out[j] = a * first[j] + b * second[j]
+        return
+    third = registers[instruction[4] ^ bank, at:]
+    for j in range(length):
+        out[j] = a * first[j] + b * second[j] + c * third[j]
+
+
+@inlined
+def copy(source: Array, target: Array, length: int) -> None:
+    for j in range(length):
+        target[j] = source[j]
+
+
+@summing
+def mix(starts: Array, columns: Array, weights: Array, stack: Array, stride: int, width: int, out: Array) -> None:
+    for agent in range(len(starts) - 1):
+        row, first = out[agent * width :], starts[agent]
+        weight, source = weights[first], stack[columns[first] * stride :]
+        for j in range(width):
+            row[j] = weight * source[j]
+        for k in range(first + 1, starts[agent + 1]):
+            weight, source = weights[k], stack[columns[k] * stride :]
+            for j in range(width):
+                row[j] += weight * source[j]
+
+
+def _play(
+    moves: Array,
+    program: tuple[Array, Array, Array, Array],
+    network: tuple[Array, Array, Array, Array, Array, int],
+    terms: Terms,
+    registers: Array,
+    bank: int,
+    counts: Array,
+    record: tuple[Array, Array, int, Array],
+    clock: tuple[int, int, Array],
+) -> int:
+    """Return the bank that now holds the state, or −1 if an exchange raised an exception."""
+    instructions, coefficients, starts, costs = program
+    channels, row_starts, columns, weights, stack, send = network
+    fields, snapshots, first_row, marks = record
+    read_clock, clock_id, now = clock
+    _, agents, _, width = snapshots.shape
+    points = coefficients.shape[1]
+    dim, recorded = width // points, 0
+    for index in range(len(moves)):
+        move, times = moves[index, 0], moves[index, 1]
+        if move == RECORD:
+            for place in range(len(fields)):
+                for agent in range(agents):
+                    vector = registers[2 * fields[place] + bank, agent * width :]
+                    copy(vector, snapshots[place, agent, first_row + recorded], width)
+            call(read_clock, clock_id, np.int64(now.ctypes.data))
+            copy(counts, marks[recorded], len(counts))
+            marks[recorded, len(counts)] = now[0] + 1e-9 * now[1]
+            recorded += 1
+            continue
+        for kind in range(len(counts)):
+            counts[kind] += times * costs[move, kind]
+        for _ in range(times):
+            for at in range(starts[move], starts[move + 1]):
+                instruction = instructions[at]
+                operation, target, source = instruction[0], instruction[1] ^ bank, instruction[2] ^ bank
+                if operation == COMBINE:
+                    pieces, length = (1, agents * dim) if points == 1 else (agents * points, dim)
+                    for piece in range(pieces):
+                        point = piece % points if piece else 0
+                        combine(registers, instruction, bank, coefficients[at, point], piece * dim, length)
+                    continue
+                if operation == GRADIENT:
+                    gradient(terms, agents, points, dim, registers[source], registers[target])
+                    continue
+                channel, slot = instruction[5], instruction[6]
+                layer, stride = channels[channel, 0], channels[channel, 1] * width
+                if operation == PACK:
+                    for agent in range(agents):
+                        copy(registers[source, agent * width :], stack[agent * stride + slot * width :], width)
+                elif operation == SEND:
+                    if channels[channel, 2] and call(send, channel, 0):
+                        return -1
+                else:
+                    matrix = weights[slot % len(weights)]
+                    mix(row_starts[layer], columns, matrix, stack[slot * width :], stride, width, registers[target])
+            bank ^= 1
+    return bank
+
+
+def _signature() -> Any:
+    ints, reals, word = types.int64, types.float64, types.int64
+    return word(
+        ints[:, ::1],
+        types.Tuple((ints[:, ::1], reals[:, :, ::1], ints[::1], ints[:, ::1])),
+        types.Tuple((ints[:, ::1], ints[:, ::1], ints[::1], reals[:, ::1], reals[::1], word)),
+        numba.typeof(Terms(0, 0, 0.0)),
+        reals[:, ::1],
+        word,
+        ints[::1],
+        types.Tuple((ints[::1], reals[:, :, :, ::1], word, reals[:, ::1])),
+        types.Tuple((word, word, ints[::1])),
+    )
+
+
+try:
+    play = numba.njit(_signature(), cache=True, **OPTIONS)(_play)
+except (RuntimeError, OSError):  # there is nowhere to write a cache
+    play = numba.njit(_signature(), **OPTIONS)(_play)

@@ -1,0 +1,64 @@
+"""The built-in objectives as the plain arrays that the kernel reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.data.rows import is_sparse
+from lugt_mpi.problems.linear import LinearModel
+from lugt_mpi.problems.objective import Objective
+from lugt_mpi.problems.quadratic import Quadratic
+
+GRAM, SQUARES, LOGISTIC, SOFTMAX = range(4)
+LOSS_CODES = {"least-squares": SQUARES, "logistic": LOGISTIC, "softmax": SOFTMAX}
+NONE, NONCONVEX, L2 = range(3)
+REGULARIZER_CODES = {"none": NONE, "nonconvex": NONCONVEX, "l2": L2}
+LARGEST_DENSE = 8000  # entries of an agent's rows; past this BLAS is quicker than the kernel
+
+
+class Terms(NamedTuple):
+    loss: int
+    regularizer: int
+    rho: float
+    scale: float = 1.0
+    hessians: Array = np.empty((0, 0, 0))
+    linear: Array = np.empty((0, 0, 0))
+    agent_starts: Array = np.empty(0, dtype=np.int64)
+    row_starts: Array = np.empty(0, dtype=np.uint64)  # unsigned indices need no check for a negative one
+    columns: Array = np.empty(0, dtype=np.uint32)
+    entries: Array = np.empty(0)
+    targets: Array = np.empty((0, 0))
+    scores: Array = np.empty(0)  # room for one row's
+
+
+def require_compilable(objective: Objective) -> None:
+    term = objective.term
+    if objective.batches or not isinstance(term, Quadratic | LinearModel):
+        raise InputError("minibatches and your own objectives run in NumPy")
+    if isinstance(term, LinearModel) and not is_sparse(term.features):
+        if term.features.size * term.classes > LARGEST_DENSE * term.agents:
+            raise InputError("dense rows of this size are quicker in NumPy")
+
+
+def terms_of(objective: Objective) -> Terms:
+    term, regularizer = objective.term, REGULARIZER_CODES[objective.regularizer.name]
+    if isinstance(term, Quadratic):
+        return Terms(GRAM, regularizer, objective.rho, hessians=term.hessians, linear=term.linear)
+    from scipy import sparse
+
+    assert isinstance(term, LinearModel)
+    rows = sparse.csr_array(term.features)
+    return Terms(
+        LOSS_CODES[term.loss.name],
+        regularizer,
+        objective.rho,
+        float(term.scale),
+        agent_starts=term.starts.astype(np.int64),
+        row_starts=rows.indptr.astype(np.uint64),
+        columns=rows.indices.astype(np.uint32),
+        entries=np.require(rows.data, float, "CW"),
+        targets=np.require(term.targets, float, "CW"),
+        scores=np.empty(term.classes),
+    )

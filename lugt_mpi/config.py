@@ -1,0 +1,174 @@
+"""Every option of a run, once: the command line, TOML files and the Python API all come through here."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from lugt_mpi.base import values as check
+from lugt_mpi.base.errors import InputError
+
+PYTHON_OBJECT = "<given from Python>"
+NETWORK, METHOD, PROBLEM, TABLES, STOPPING, TIME, JOB = (
+    "network",
+    "method",
+    "problem",
+    "CSV and TSV tables",
+    "stopping and recording",
+    "time",
+    "job",
+)
+# These do not change what is computed, so they may differ between the launches of one run.
+LAUNCH_OPTIONS = ("out", "overwrite", "no_plot", "quiet", "checkpoint_every", "max_time", "timeout")
+
+
+def option(default: Any, parse: check.Check, group: str, placeholder: str, meaning: str) -> Any:
+    return field(default=default, metadata={"parse": parse, "group": group, "as": placeholder, "help": meaning})
+
+
+def switch(group: str, meaning: str) -> Any:
+    return option(False, check.flag, group, "", meaning)
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Config:
+    """None means that the default depends on other options; the help text says how."""
+
+    # fmt: off
+    agents: int | None = option(None, check.whole(1, 10**9), NETWORK, "N",
+        "number of agents (default: what the files imply; else one per rank; 25 in one process)")
+    topology: Any = option("grid", check.name_or_object, NETWORK, "T",
+        "grid, ring, star, complete, path, torus, hypercube, exponential, directed-ring, directed-exponential, "
+        "one-peer-exponential, erdos-renyi, random-regular, random-geometric, small-world, or a graph file; "
+        "A+B alternates between A and B")
+    directed: bool = switch(NETWORK, "read each line of an edge list as one arc, from sender to receiver")
+    weights: Any = option("metropolis", check.name_or_object, NETWORK, "W",
+        "metropolis, lazy, best-constant, or a file with the matrix")
+    gossip: str = option("single", check.one_of("single", "chebyshev", "exact", such_as="chebyshev:DEPTH",
+        otherwise=check.with_parameter("chebyshev", check.whole(1, 10**5))), NETWORK, "G",
+        "exchanges in each average: single, chebyshev, chebyshev:DEPTH or exact")
+
+    method: Any = option("lu-gt", check.name_or_object, METHOD, "M",
+        "lu-gt, atc-gt, diging, next, dgd, local-dgd, extra, exact-diffusion, nids, k-gt, led, scaffnew, "
+        "push-pull, local-gd, scaffold, fedlin, s-local-gd, or your own as file.py:name")
+    local_steps: int | None = option(None, check.whole(1, 10**6), METHOD, "T",
+        "T_o, the gradient steps in a round (default: 5; 1 for a method without local steps)")
+    step_size: float | str = option("auto", check.one_of("auto", "theory", otherwise=check.positive,
+        such_as="a positive number"), METHOD, "S", "the product of eta and alpha: a number, auto or theory")
+    eta: float | None = option(None, check.positive, METHOD, "E", "with --alpha, in place of --step-size")
+    alpha: float | None = option(None, check.positive, METHOD, "A", "with --eta, in place of --step-size")
+    batch_size: int | None = option(None, check.whole(1), METHOD, "B",
+        "rows in each agent's minibatch (default: all)")
+
+    problem: Any = option("least-squares", check.name_or_object, PROBLEM, "P",
+        "least-squares, logistic, softmax, or your own as file.py:name or module:name")
+    regularizer: str | None = option(None, check.one_of("nonconvex", "l2", "none"), PROBLEM, "R",
+        "nonconvex, l2 or none (default: nonconvex; none for your own objective)")
+    rho: float = option(0.01, check.not_negative, PROBLEM, "RHO", "the regularizer's weight")
+    data: Any = option(None, check.name_or_object, PROBLEM, "PATH",
+        "a file to split, a path with {agent} in it, or sklearn:NAME (default: the paper's generated data)")
+    samples: int = option(500, check.whole(1), PROBLEM, "p", "generated rows for each agent")
+    dim: int = option(20, check.whole(1), PROBLEM, "m", "generated features")
+    reduction: str | None = option(None, check.one_of("sum", "mean"), PROBLEM, "HOW",
+        "sum or mean of the rows' losses (default: sum for generated data, else mean)")
+    partition: str = option("iid", check.one_of("iid", "sorted", such_as="dirichlet:A with A > 0",
+        otherwise=check.with_parameter("dirichlet", check.positive)), PROBLEM, "HOW",
+        "how one file is split: iid, sorted or dirichlet:A")
+    intercept: bool = switch(PROBLEM, "add a last feature that is 1")
+    standardize: bool = switch(PROBLEM, "scale features to variance 1 over all agents, and centre dense ones")
+    test_fraction: float = option(0.0, check.fraction, PROBLEM, "F", "hold out this share of the rows")
+    test_data: Any = option(None, check.name_or_object, PROBLEM, "PATH", "a file of held-out rows")
+
+    label_column: str | None = option(None, check.text, TABLES, "C",
+        "a name, or a number from 1 (default: the last)")
+    ignore_columns: str | None = option(None, check.text, TABLES, "C,C", "names or numbers to leave out")
+    missing: str = option("error", check.one_of("error", "drop", "mean"), TABLES, "HOW",
+        "for a cell that is not a number: error, drop its row, or use its column's mean")
+    header: str = option("auto", check.one_of("auto", "yes", "no"), TABLES, "H", "auto, yes or no")
+    decimal: str = option("auto", check.one_of("auto", "point", "comma"), TABLES, "D", "auto, point or comma")
+
+    rounds: int | None = option(None, check.whole(0), STOPPING, "R",
+        "most rounds (default: until it converges or stalls, at most 1,000,000; 1,000 with --tol 0)")
+    tol: float = option(1e-12, check.fraction, STOPPING, "E",
+        "relative tolerance on stationarity and consensus error; 0 runs all rounds")
+    record_every: int = option(1, check.whole(1), STOPPING, "N", "record only every Nth round")
+    every_iteration: bool = switch(STOPPING, "record local steps too, and both sides of Theorem 1's bound")
+
+    latency: float = option(0.0, check.duration, TIME, "2ms", "emulate this one-way delay")
+    bandwidth: float | None = option(None, check.rate, TIME, "100Mbit", "emulate this rate on each link")
+    timeline: bool = switch(TIME, "write timeline.json for Perfetto")
+    jit: str = option("auto", check.one_of("auto", "on", "off"), TIME, "WHEN",
+        "compile the steps with Numba: auto (once it pays), on or off")
+
+    seed: int = option(0, check.whole(0), JOB, "S", "for data, partitions, random graphs, batches and coins")
+    name: str | None = option(None, check.text, JOB, "TEXT", "what reports call this run")
+    out: str | None = option(None, check.path, JOB, "DIR", "where to write (default: a new folder in runs/)")
+    overwrite: bool = switch(JOB, "replace a result that is already in --out")
+    no_plot: bool = switch(JOB, "draw nothing")
+    quiet: bool = switch(JOB, "print errors only")
+    checkpoint_every: float = option(60.0, check.duration, JOB, "60s", "time between checkpoints; 0 for none")
+    max_time: float | None = option(None, check.duration, JOB, "2h", "save and exit with 75 after this long")
+    timeout: float = option(600.0, lambda value: check.positive(check.duration(value)), JOB, "10min",
+        "end the job if a rank does not answer for this long")
+    # fmt: on
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            try:
+                object.__setattr__(self, each.name, each.default if value is None else each.metadata["parse"](value))
+            except ValueError as error:
+                raise InputError(f"{flag_of(each.name)} must be {error}, not {value!r}") from None
+        if (self.eta is None) != (self.alpha is None):
+            raise InputError("give --eta and --alpha together, or only --step-size, their product")
+        self._exclude("eta", "step_size")
+        self._exclude("data", "samples", "dim")
+        self._exclude("test_data", "test_fraction")
+        self._exclude("every_iteration", "record_every")
+
+    def is_set(self, name: str) -> bool:
+        value, default = getattr(self, name), getattr(Config, name)
+        return not (isinstance(value, type(default)) and value == default)
+
+    def _exclude(self, name: str, *others: str) -> None:
+        for other in others:
+            if self.is_set(name) and self.is_set(other):
+                raise InputError(f"{flag_of(name)} and {flag_of(other)} do not go together: drop one")
+
+    @property
+    def most_rounds(self) -> int:
+        return self.rounds if self.rounds is not None else 1_000_000 if self.tol else 1000
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Config":
+        names = [each.name for each in fields(cls)]
+        for name in options.keys() - names:
+            from difflib import get_close_matches
+
+            near = get_close_matches(name, names, n=1)
+            raise InputError(f"unknown option {name!r}" + (f": did you mean {near[0]!r}?" if near else ""))
+        for name, value in options.items():
+            if isinstance(value, str) and value == PYTHON_OBJECT:
+                raise InputError(f"this run got its {name} from Python: pass {name}=... to lugt_mpi.resume or solve")
+        return cls(**options)
+
+    def saved(self) -> dict[str, Any]:
+        """Enough to repeat the run from any folder: plain values, and absolute paths."""
+        saved = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in LAUNCH_OPTIONS}
+        for name in ("topology", "weights", "method", "problem", "data", "test_data"):
+            if saved[name] is not None:
+                saved[name] = _absolute(name, saved[name]) if isinstance(saved[name], str) else PYTHON_OBJECT
+        return saved
+
+
+def _absolute(name: str, value: str) -> str:
+    if name in ("data", "test_data"):
+        return value if value.startswith("sklearn:") else os.path.abspath(value)
+    if name in ("method", "problem"):
+        return os.path.abspath(value) if ".py:" in value else value
+    parts = [value] if os.path.isfile(value) else value.split("+")
+    return "+".join(os.path.abspath(part) if os.path.isfile(part) else part for part in parts)

@@ -1,0 +1,1 @@
+"""Rows of data: generated, read from files, and dealt to agents."""

@@ -1,0 +1,81 @@
+"""A table of features with a target for each row."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array, Matrix
+from lugt_mpi.base.errors import InputError
+
+
+class Rows(NamedTuple):
+    features: Matrix
+    targets: Array  # numbers or words
+    source: str = "the data"
+    names: tuple[str, ...] = ()  # of the features, if a header gave them
+    indexed: bool = False  # LIBSVM: the file says neither its width nor whether indices start at 0 or 1
+    note: str = ""  # what was done about missing cells
+
+    def take(self, chosen: Array | slice) -> "Rows":
+        return self._replace(features=self.features[chosen], targets=self.targets[chosen])
+
+    @property
+    def size(self) -> int:
+        return len(self.targets)
+
+    @property
+    def width(self) -> int:
+        return int(self.features.shape[1])
+
+
+def is_sparse(matrix: Matrix) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def checked_rows(features: Any, targets: Any, source: str) -> Rows:
+    """Rows from arrays that a user gave."""
+    if is_sparse(features):
+        from scipy import sparse
+
+        features = sparse.csr_array(features)
+    else:
+        features = np.asarray(features)
+    targets = np.asarray(targets)
+    if targets.ndim == 2 and targets.shape[1] == 1:
+        targets = targets[:, 0]
+    if features.ndim != 2 or features.shape[1] == 0 or targets.shape != features.shape[:1]:
+        raise InputError(
+            f"{source}: A must be rows × features and b must have one value a row, "
+            f"but their shapes are {features.shape} and {targets.shape}"
+        )
+    if features.dtype.kind not in "biuf" or targets.dtype.kind == "c":
+        raise InputError(f"{source}: A and b must hold real numbers, not {features.dtype} and {targets.dtype}")
+    features = features.astype(float, copy=False)
+    if targets.dtype.kind == "O":
+        for row in [row for row, target in enumerate(targets) if target is None or target != target][:1]:
+            raise InputError(f"{source}: b has no value in row {row + 1}. Remove or replace it")
+    targets = targets.astype(float if targets.dtype.kind in "biuf" else str)
+
+    if is_sparse(features):
+        bad_features = np.searchsorted(features.indptr, np.flatnonzero(~np.isfinite(features.data)), "right") - 1
+    else:
+        bad_features = np.flatnonzero(~np.isfinite(features).all(axis=1))
+    bad_targets = np.flatnonzero(~np.isfinite(targets)) if targets.dtype.kind == "f" else []
+    for name, bad in (("A", bad_features), ("b", bad_targets)):
+        if len(bad):
+            raise InputError(f"{source}: {name} is not finite in row {bad[0] + 1}. Remove or replace the value")
+    return Rows(features, targets, source)
+
+
+def stack(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    features = [part.features for part in parts]
+    targets = np.concatenate([part.targets for part in parts])
+    if any(map(is_sparse, features)):
+        from scipy import sparse
+
+        joined = sparse.vstack([sparse.csr_array(each) for each in features], format="csr")
+        return parts[0]._replace(features=joined, targets=targets)
+    return parts[0]._replace(features=np.concatenate(features), targets=targets)

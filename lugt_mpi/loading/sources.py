@@ -1,0 +1,127 @@
+"""Where a rank's rows come from: the generator, its own files, or its part of one shared file."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array, block_bounds
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.config import Config
+from lugt_mpi.data.files import AGENT_FIELD, count_agent_files, file_of, read_rows
+from lugt_mpi.data.generated import generate
+from lugt_mpi.data.partition import hold_out, partition
+from lugt_mpi.data.rows import Rows, checked_rows, is_sparse
+from lugt_mpi.data.table import TableOptions
+from lugt_mpi.network import Group
+
+
+class Holdings(NamedTuple):
+    """One rank's rows."""
+
+    train: list[Rows]  # the agents' rows in order, in any number of pieces
+    counts: Array  # for each agent
+    test: list[Rows]
+    digest: int  # its sum over the ranks does not depend on their number
+
+
+def is_shared(data: Any) -> bool:
+    """One data set to split, rather than one for each agent."""
+    if isinstance(data, str):
+        return not AGENT_FIELD.search(data)
+    if isinstance(data, list | tuple):
+        return len(data) == 2 and not all(_is_pair(part) for part in data)
+    return False
+
+
+def agents_with_data(data: Any) -> int | None:
+    if data is None or callable(data) or is_shared(data):
+        return None
+    if isinstance(data, str):
+        return count_agent_files(data) or None
+    if not (isinstance(data, list | tuple) and data and all(_is_pair(part) for part in data)):
+        raise InputError("data must be a path, a pair (A, b), a list of such pairs, or a function of the agent")
+    return len(data)
+
+
+def fetch(config: Config, group: Group, agents: int, own: range) -> Holdings:
+    if is_shared(config.data):
+        dealt = group.on_root(lambda: _deal(config, agents, group.size))
+        holdings: Holdings = group.scatter(dealt)
+    else:
+        holdings = group.on_each(lambda: _own_rows(config, own))
+    if config.test_data is None:
+        return holdings
+    if not is_shared(config.test_data):
+        raise InputError("--test-data must be one file, or one pair (A, b)")
+    test = group.on_root(lambda: _read(config.test_data, config, "test_data"))
+    part = group.scatter(None if test is None else _cut(test, block_bounds(test.size, group.size)))
+    return holdings._replace(test=[part], digest=holdings.digest + (0 if test is None else _digest(test, -2)))
+
+
+def _is_pair(part: Any) -> bool:
+    return isinstance(part, list | tuple) and len(part) == 2 and np.ndim(part[0]) == 2
+
+
+def _read(source: Any, config: Config, name: str) -> Rows:
+    if isinstance(source, str | os.PathLike):
+        options = TableOptions(*(getattr(config, name) for name in TableOptions._fields))
+        return read_rows(os.fspath(source), options)
+    if not (isinstance(source, list | tuple) and len(source) == 2):
+        raise InputError(f"{name} must be a pair (A, b)")
+    return checked_rows(*source, name)
+
+
+def _own_rows(config: Config, own: range) -> Holdings:
+    data = config.data
+    if config.partition != "iid":
+        raise InputError("--partition splits one data file, but here each agent has its own data: drop it")
+    if data is None:
+        train, digest = list(generate(own, config.samples, config.dim, config.seed, config.problem)), 0
+    else:
+        sources = (file_of(data, i) if isinstance(data, str) else data(i) if callable(data) else data[i] for i in own)
+        train = [_read(source, config, f"agent {i}'s data") for i, source in zip(own, sources, strict=True)]
+        digest = sum(map(_digest, train, own))
+    test = []
+    for index, agent in enumerate(own if config.test_fraction else ()):
+        train[index], held = hold_out(train[index], config.test_fraction, config.seed, agent)
+        test.append(held)
+    return Holdings(train, np.array([rows.size for rows in train]), test, digest)
+
+
+def _deal(config: Config, agents: int, ranks: int) -> Iterator[Holdings]:
+    """Read and check now; cut each rank's part only when it is sent."""
+    rows = _read(config.data, config, "data")
+    digest, tests = _digest(rows, -1), None
+    if config.test_fraction:
+        rows, test = hold_out(rows, config.test_fraction, config.seed)
+        tests = _cut(test, block_bounds(test.size, ranks))
+    if rows.size < agents:
+        raise InputError(f"{rows.source} has {rows.size} rows to train on, too few for {agents} agents: lower --agents")
+    order, counts = partition(rows.targets, agents, config.partition, config.seed)
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    return (
+        Holdings(
+            [rows.take(order[starts[first] : starts[end]])._replace(note="" if first else rows.note)],
+            counts[first:end],
+            [next(tests)] if tests else [],
+            0 if first else digest,
+        )
+        for first, end in pairwise(block_bounds(agents, ranks))
+    )
+
+
+def _cut(rows: Rows, bounds: Array) -> Iterator[Rows]:
+    return (rows.take(slice(first, end)) for first, end in pairwise(bounds))
+
+
+def _digest(rows: Rows, key: int) -> int:
+    features = rows.features
+    arrays = (features.data, features.indices, features.indptr) if is_sparse(features) else (features,)
+    digest = hashlib.sha256(f"{key} {features.shape}".encode())
+    for array in (*arrays, rows.targets):
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return int.from_bytes(digest.digest()[:8])

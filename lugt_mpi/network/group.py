@@ -1,0 +1,165 @@
+"""What the product asks of a group of processes, and the group of one, which needs no MPI."""
+
+import os
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError
+
+T = TypeVar("T")
+Transfer = Callable[[], None]
+
+
+class Neighbours(Protocol):
+    def transfer(self, own: Array, received: Array, outgoing: Array) -> Transfer:
+        """A planned exchange that sends the rows `outgoing` of `own` and fills `received`."""
+
+    def allgather(self, own: Array, received: Array) -> Transfer:
+        """A planned exchange that sends all of `own` to each neighbour."""
+
+    def release(self) -> None:
+        """Free the planned exchanges."""
+
+
+class Host(NamedTuple):
+    name: str
+    machine: str  # containers on one kernel have different names, but share its cores, memory and clock
+    cores: frozenset[int]
+
+    @classmethod
+    def here(cls) -> "Host":
+        machine = name = socket.gethostname()
+        with suppress(OSError):
+            machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+        return cls(name, machine, frozenset(cores))
+
+
+class Layout(NamedTuple):
+    hosts: tuple[str, ...]
+    machines: int
+    most_ranks_on_a_machine: int
+    cores: int
+    oversubscribed: bool
+
+    @classmethod
+    def of(cls, hosts: Iterable[Host]) -> "Layout":
+        names: dict[str, None] = {}
+        ranks: dict[str, int] = {}
+        cores: dict[str, frozenset[int]] = {}
+        for name, machine, usable in hosts:
+            names[name] = None
+            ranks[machine] = ranks.get(machine, 0) + 1
+            cores[machine] = cores.get(machine, frozenset()) | usable
+        crowded = any(ranks[machine] > len(cores[machine]) for machine in ranks)
+        return cls(tuple(names), len(ranks), max(ranks.values()), sum(map(len, cores.values())), crowded)
+
+
+class Refusal(NamedTuple):
+    message: str
+
+
+class Group:
+    """All ranks call each method together. Rank 0 is the root.
+
+    The methods that take a function raise its InputError on every rank, so that bad input never hangs a job.
+    """
+
+    rank, size = 0, 1
+    library: str | None = None
+    timeout = 600.0
+
+    def __init__(self) -> None:
+        self.host = Host.here()
+        self.layout = Layout.of([self.host])
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    def from_root(self, make: Callable[[], T]) -> T:
+        """The root computes, while the others sleep, and all get the value."""
+        value: T = _accept(self.broadcast(_attempt(make) if self.is_root else None))
+        return value
+
+    def on_root(self, make: Callable[[], T]) -> T | None:
+        """The root computes and keeps the value."""
+        kept: list[T] = []
+        self.from_root(lambda: kept.append(make()))
+        return kept[0] if kept else None
+
+    def on_each(self, make: Callable[[], T]) -> T:
+        """Every rank computes and keeps its own value."""
+        value = _attempt(make)
+        refusal = value if isinstance(value, Refusal) else None
+        self.combine(refusal, lambda refusals: next(filter(None, refusals), None))
+        accepted: T = _accept(value)
+        return accepted
+
+    def combine(self, value: Any, merge: Callable[[list[Any]], T]) -> T:
+        """The root merges a small value from each rank, and all get the result."""
+        values = list(self.gather(value))
+        return self.from_root(lambda: merge(values))
+
+    def broadcast(self, value: Any) -> Any:
+        return value
+
+    def scatter(self, values: Iterable[T] | None) -> T:
+        """The root hands out one value a rank. It holds one at a time, if `values` is a generator."""
+        assert values is not None
+        return next(iter(values))
+
+    def gather(self, value: T) -> Iterator[T]:
+        """Each rank's value in turn, on the root, which must read them all. Elsewhere, nothing."""
+        return iter([value])
+
+    def sum(self, values: Array) -> None:
+        """Add up over the ranks, in place."""
+
+    def sum_to_root(self, values: Array) -> None:
+        """Add up over the ranks, in place on the root."""
+
+    def maximum(self, values: Array) -> None:
+        """The largest over the ranks, in place."""
+
+    def barrier(self) -> None:
+        """Wait for all the ranks."""
+
+    @contextmanager
+    def neighbours(
+        self, sources: dict[int, int], destinations: dict[int, int], one_agent_each: bool
+    ) -> Iterator[Neighbours | None]:
+        """The ranks that this one hears from and sends to, each with its number of rows."""
+        yield None
+
+    def all_stopped(self) -> bool:
+        """After an InputError: did the other ranks stop as well?"""
+        return True
+
+    def raise_alarm(self, message: str) -> None:
+        """Make the other ranks raise RankError instead of waiting for this one."""
+
+    def abort(self, code: int) -> None:
+        """End all the ranks now."""
+
+    def close(self) -> None:
+        """Free what MPI holds for this group."""
+
+
+def _attempt(make: Callable[[], T]) -> T | Refusal:
+    try:
+        return make()
+    except InputError as error:
+        return Refusal(str(error))
+    except MemoryError as error:
+        return Refusal(f"out of memory ({error}): use a smaller problem, or spread it over more hosts")
+
+
+def _accept(value: Any) -> Any:
+    if isinstance(value, Refusal):
+        raise InputError(value.message)
+    return value

@@ -1,0 +1,108 @@
+"""A group of MPI ranks."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from mpi4py import MPI
+from mpi4py.util import pkl5
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.network.group import Group, Layout, Neighbours
+from lugt_mpi.network.neighbours import MpiNeighbours
+from lugt_mpi.network.waiting import Waiter
+
+T = TypeVar("T")
+STOP_SECONDS = 10.0
+
+
+def library_name() -> str:
+    vendor, version = MPI.get_vendor()
+    return f"{vendor} {'.'.join(map(str, version))}"
+
+
+class MpiGroup(Group):
+    """Nothing here blocks inside MPI: every wait can yield the core, hear of a failure, and time out."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        super().__init__()
+        self.rank, self.size, self.library = comm.rank, comm.size, library_name()
+        self._waiter = Waiter(comm, lambda: self.timeout)
+        self._comm = self._waiter.duplicate(comm)  # so that the monitor's messages meet no one else's
+        self._objects = pkl5.Intracomm(self._comm)
+        self.layout = self.combine(self.host, Layout.of)
+        self._waiter.yields = self.layout.oversubscribed
+
+    def broadcast(self, value: Any) -> Any:
+        if not self.is_root:
+            return self._receive(0)
+        for request in [self._objects.isend(value, rank) for rank in range(1, self.size)]:
+            self._waiter.wait(_done(request), "the other ranks")
+        return value
+
+    def scatter(self, values: Iterable[T] | None) -> T:
+        if values is None:
+            received: T = self._receive(0)
+            return received
+        remaining = iter(values)
+        own = next(remaining)
+        for rank, value in enumerate(remaining, start=1):
+            self._waiter.wait(_done(self._objects.isend(value, rank)), f"rank {rank}")
+        return own
+
+    def gather(self, value: T) -> Iterator[T]:
+        if self.is_root:
+            return (self._receive(rank) if rank else value for rank in range(self.size))
+        self._waiter.wait(_done(self._objects.isend(value, 0)), "rank 0")
+        return iter(())
+
+    def sum(self, values: Array) -> None:
+        self._reduce(self._comm.Iallreduce(MPI.IN_PLACE, values))
+
+    def sum_to_root(self, values: Array) -> None:
+        self._reduce(self._comm.Ireduce(MPI.IN_PLACE, values) if self.is_root else self._comm.Ireduce(values, None))
+
+    def maximum(self, values: Array) -> None:
+        self._reduce(self._comm.Iallreduce(MPI.IN_PLACE, values, MPI.MAX))
+
+    def barrier(self) -> None:
+        self._reduce(self._comm.Ibarrier())
+
+    @contextmanager
+    def neighbours(
+        self, sources: dict[int, int], destinations: dict[int, int], one_agent_each: bool
+    ) -> Iterator[Neighbours | None]:
+        self.barrier()  # the next call does block, so enter it together
+        graph = self._comm.Create_dist_graph_adjacent(list(sources), list(destinations), reorder=False)
+        neighbours = MpiNeighbours(graph, sources, destinations, one_agent_each, self._waiter)
+        try:
+            yield neighbours
+        finally:
+            neighbours.release()
+            if not self._waiter.abandoned:
+                graph.Free()
+
+    def all_stopped(self) -> bool:
+        return self._waiter.all_arrive(STOP_SECONDS)
+
+    def raise_alarm(self, message: str) -> None:
+        self._waiter.raise_alarm(message)
+
+    def abort(self, code: int) -> None:
+        MPI.COMM_WORLD.Abort(code)
+
+    def close(self) -> None:
+        if not self._waiter.abandoned:
+            self._comm.Free()
+            self._waiter.free()
+
+    def _reduce(self, request: MPI.Request) -> None:
+        self._waiter.wait(request.Test, "the other ranks")
+
+    def _receive(self, rank: int) -> Any:
+        self._waiter.wait(lambda: self._comm.Iprobe(rank), f"rank {rank}", asleep=True)
+        return self._objects.recv(source=rank)
+
+
+def _done(request: pkl5.Request) -> Any:
+    return lambda: request.test()[0]

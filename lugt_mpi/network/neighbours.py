@@ -1,0 +1,79 @@
+"""Exchanges with the neighbouring ranks, on a distributed-graph communicator."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.network.group import Transfer
+from lugt_mpi.network.waiting import Waiter, ranks_named
+
+QUICK_POLLS = range(200)  # most exchanges end within these, which read no clock
+
+
+class MpiNeighbours:
+    def __init__(
+        self,
+        graph: MPI.Distgraphcomm,
+        sources: dict[int, int],
+        destinations: dict[int, int],
+        one_agent_each: bool,
+        waiter: Waiter,
+    ) -> None:
+        self._graph, self._waiter, self._one_agent_each = graph, waiter, one_agent_each
+        self._rows_in, self._rows_out = list(sources.values()), list(destinations.values())
+        self._awaited = f"its neighbours ({ranks_named(list(sources))})"
+        self._requests: list[MPI.Prequest] = []
+
+    def allgather(self, own: Array, received: Array) -> Transfer:
+        buffers = [own, own.size, MPI.DOUBLE], [received, own.size, MPI.DOUBLE]
+        return self._plan(self._graph.Neighbor_allgather_init, self._graph.Ineighbor_allgather, buffers)
+
+    def transfer(self, own: Array, received: Array, outgoing: Array) -> Transfer:
+        """One agent sends the same row to all its neighbours. A block sends each the rows that it needs."""
+        if self._one_agent_each:
+            return self.allgather(own, received)
+        width = own.shape[1]
+        outbox = np.empty((len(outgoing), width))
+        buffers = (
+            [outbox, [rows * width for rows in self._rows_out], MPI.DOUBLE],
+            [received, [rows * width for rows in self._rows_in], MPI.DOUBLE],
+        )
+        send = self._plan(self._graph.Neighbor_alltoallv_init, self._graph.Ineighbor_alltoallv, buffers)
+
+        def pack_and_send() -> None:
+            own.take(outgoing, 0, outbox, "clip")
+            send()
+
+        return pack_and_send
+
+    def release(self) -> None:
+        while self._requests and not self._waiter.abandoned:
+            self._requests.pop().Free()
+
+    def _plan(self, persistent: Callable[..., MPI.Prequest], once: Callable[..., MPI.Request], buffers: Any) -> Transfer:
+        begin: Callable[[], MPI.Request | None]
+        try:
+            planned = persistent(*buffers)
+        except NotImplementedError:  # before MPI 4
+            begin, planned = partial(once, *buffers), MPI.Prequest()
+        else:
+            begin = planned.Start
+            self._requests.append(planned)
+        wait, awaited, give_way = self._waiter.wait, self._awaited, os.sched_yield
+        yields = self._waiter.yields
+
+        def transfer() -> None:
+            done = (begin() or planned).Test
+            for _ in QUICK_POLLS:
+                if done():
+                    return
+                if yields:
+                    give_way()
+            wait(done, awaited)
+
+        return transfer

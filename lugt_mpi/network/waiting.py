@@ -1,0 +1,120 @@
+"""Wait for other ranks without ever hanging."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from mpi4py import MPI
+
+from lugt_mpi.base.errors import RankError
+from lugt_mpi.base.units import show_seconds
+
+ALARM, ROLL_CALL, PRESENT = 1, 2, 3
+LISTEN_EVERY = 0.05
+ROLL_CALL_SECONDS = 3.0
+LONGEST_NAP = 0.01
+
+# MPI may still write to the buffers of a request that was given up, so they must outlive it.
+_given_up: list[Any] = []
+
+
+class Waiter:
+    def __init__(self, comm: MPI.Intracomm, timeout: Callable[[], float]) -> None:
+        self.yields = True  # a rank that spins on a shared core keeps the others from answering
+        self.abandoned = False
+        self._timeout = timeout
+        self._asked = False
+        self._control = self.duplicate(comm)
+
+    @staticmethod
+    def duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
+        copy, request = comm.Idup()
+        while not request.Test():
+            os.sched_yield()
+        return copy
+
+    def wait(self, done: Callable[[], bool], awaited: str, asleep: bool = False) -> None:
+        """Poll `done`. `asleep` suits long waits for set-up work: it frees the core, and costs a few ms."""
+        began = listened = time.monotonic()
+        try:
+            while not done():
+                now = time.monotonic()
+                if asleep and now - began > 0.002:
+                    time.sleep(min(LONGEST_NAP, (now - began) / 4))
+                elif self.yields:
+                    os.sched_yield()
+                if now - listened > LISTEN_EVERY:
+                    # A long gap means that this rank itself was suspended, which is nobody else's fault.
+                    began += now - listened if now - listened > 2 else 0
+                    listened = now
+                    self._listen(now - began, awaited)
+        except BaseException:
+            self.abandoned = True
+            _given_up.append(done)
+            raise
+
+    def raise_alarm(self, message: str) -> None:
+        self.abandoned = True
+        self._tell_all(message[-4000:], ALARM)
+
+    def all_arrive(self, seconds: float) -> bool:
+        request, deadline = self._control.Ibarrier(), time.monotonic() + seconds
+        while not (arrived := request.Test()) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        return arrived
+
+    def free(self) -> None:
+        self._control.Free()
+
+    def _listen(self, waited: float, awaited: str) -> None:
+        for _, tag, message in self._messages():
+            if tag == ALARM:
+                raise RankError(message)
+        # Rank 0 goes first, and whoever has answered a roll call leaves the verdict to its caller.
+        grace = 2 * ROLL_CALL_SECONDS if self._asked else min(self._control.rank, 1)
+        if waited > self._timeout() + grace:
+            silent = self._roll_call()
+            culprit = f"No answer from {ranks_named(silent)}" if silent else "Every rank is waiting"
+            verdict = (
+                f"rank {self._control.rank} waited {show_seconds(waited)} for {awaited}. {culprit}. "
+                "If one step can take that long, raise --timeout"
+            )
+            self.raise_alarm(verdict)
+            raise RankError(verdict)
+
+    def _roll_call(self) -> list[int]:
+        """The ranks that are not in a wait of their own: those for which everyone is really waiting."""
+        silent = set(range(self._control.size)) - {self._control.rank}
+        self._tell_all(None, ROLL_CALL)
+        deadline = time.monotonic() + ROLL_CALL_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(LISTEN_EVERY)
+            for rank, tag, message in self._messages():
+                if tag == ALARM:
+                    raise RankError(message)
+                silent.discard(rank)
+        return sorted(silent)
+
+    def _messages(self) -> list[tuple[int, int, Any]]:
+        """What has come in from the other ranks. A roll call is answered on the way."""
+        status, messages = MPI.Status(), []
+        while arrived := self._control.improbe(status=status):
+            messages.append((status.source, status.tag, arrived.recv()))
+            if status.tag == ROLL_CALL:
+                self._asked = True
+                _given_up.append(self._control.isend(None, status.source, PRESENT))
+        return messages
+
+    def _tell_all(self, message: str | None, tag: int) -> None:
+        others = (rank for rank in range(self._control.size) if rank != self._control.rank)
+        requests = [self._control.isend(message, rank, tag) for rank in others]
+        _given_up.append(requests)
+        deadline = time.monotonic() + 0.5
+        while not MPI.Request.Testall(requests) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
+def ranks_named(ranks: list[int]) -> str:
+    more = f" and {len(ranks) - 12} more" if len(ranks) > 12 else ""
+    return f"rank{'s' * (len(ranks) != 1)} {', '.join(map(str, ranks[:12]))}{more}"

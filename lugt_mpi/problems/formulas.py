@@ -1,0 +1,82 @@
+"""Losses and regularizers. Each slope works on arrays and, compiled, on single numbers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array, squared_norms
+
+
+class Loss(NamedTuple):
+    """A function of one row's scores z and target b. The last axis of both is the class."""
+
+    name: str
+    value: Callable[[Array, Array], Array]
+    slope: Callable[[Any, Any], Any]
+    curvature: float  # a bound on the second derivative
+    correct: Callable[[Array, Array], Array] | None = None
+
+
+def squares_value(z: Array, b: Array) -> Array:
+    return squared_norms(z - b) / 2
+
+
+def squares_slope(z: Any, b: Any) -> Any:
+    return z - b
+
+
+def logistic_value(z: Array, b: Array) -> Array:
+    margin = (b * z)[..., 0]
+    value: Array = np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0)
+    return value
+
+
+def logistic_slope(z: Any, b: Any) -> Any:
+    return b / (-1.0 - np.exp(np.minimum(b * z, 700.0)))
+
+
+def softmax_value(z: Array, b: Array) -> Array:
+    z = z - z.max(axis=-1, keepdims=True)
+    value: Array = np.log(np.exp(z).sum(axis=-1)) - (z * b).sum(axis=-1)
+    return value
+
+
+def softmax_slope(z: Array, b: Array) -> Array:
+    odds = np.exp(z - z.max(axis=-1, keepdims=True))
+    slope: Array = odds / odds.sum(axis=-1, keepdims=True) - b
+    return slope
+
+
+LOSSES = {
+    loss.name: loss
+    for loss in (
+        Loss("least-squares", squares_value, squares_slope, 1.0),
+        Loss("logistic", logistic_value, logistic_slope, 0.25, lambda z, b: ((z > 0) == (b > 0))[..., 0]),
+        Loss("softmax", softmax_value, softmax_slope, 0.5, lambda z, b: z.argmax(-1) == b.argmax(-1)),
+    )
+}
+
+
+class Regularizer(NamedTuple):
+    """A function of each coordinate, which ρ multiplies."""
+
+    name: str
+    value: Callable[[Array], Array]
+    slope: Callable[[Any, float], Any]
+    curvature: float
+
+
+def nonconvex_slope(x: Any, rho: float) -> Any:
+    return (2 * rho) * x / (1 + x * x) ** 2
+
+
+def l2_slope(x: Any, rho: float) -> Any:
+    return rho * x
+
+
+REGULARIZERS = {
+    "nonconvex": Regularizer("nonconvex", lambda x: x * x / (1 + x * x), nonconvex_slope, 2.0),
+    "l2": Regularizer("l2", lambda x: x * x / 2, l2_slope, 1.0),
+    "none": Regularizer("none", np.zeros_like, lambda x, rho: 0 * x, 0.0),
+}

@@ -1,0 +1,121 @@
+"""A loss on the scores A x of dense or sparse rows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array, Matrix
+from lugt_mpi.data.rows import is_sparse
+from lugt_mpi.problems.formulas import Loss
+
+SCORES_AT_ONCE = 1 << 18  # bounds the monitor's temporary arrays
+LARGEST_EXACT_NORM = 400
+
+
+class LinearModel:
+    """Σ loss(a x, b) over each agent's rows, times `scale`.
+
+    `features` holds the agents' rows one agent after another, `counts` of them each. `targets` has a
+    column for each class (one in all, unless the loss is softmax), and x has a block of weights for each.
+    """
+
+    def __init__(self, loss: Loss, features: Matrix, targets: Array, counts: Array, scale: float | Array) -> None:
+        self.loss, self.features, self.targets, self.counts, self.scale = loss, features, targets, counts, scale
+        self.agents, self.width, self.classes = len(counts), int(features.shape[1]), int(targets.shape[1])
+        self.dim = self.width * self.classes
+        self.starts = np.concatenate([[0], np.cumsum(counts)])
+
+    def gradient(self, x: Array) -> Array:
+        points = x.shape[1]
+        weights = x.reshape(self.agents, -1, self.width)
+        features, transposed, targets = self._by_agent
+        if is_sparse(features):
+            scores = features @ weights.swapaxes(1, 2).reshape(self.agents * self.width, -1)
+        else:
+            scores = features @ weights.swapaxes(1, 2)
+        slopes = self.loss.slope(scores.reshape(*scores.shape[:-1], points, self.classes), targets)
+        summed = (transposed @ slopes.reshape(scores.shape)).reshape(self.agents, self.width, -1)
+        gradient: Array = summed.swapaxes(1, 2).reshape(x.shape)
+        gradient *= self.scale
+        return gradient
+
+    def total(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = np.empty(len(points)), np.empty(points.shape)
+        targets = self.targets[:, None]
+        for some, scores in self.scores(points):
+            values[some] = self.loss.value(scores, targets).sum(axis=0)
+            slopes = self.loss.slope(scores, targets).reshape(len(targets), scores.shape[1] * self.classes)
+            gradients[some] = (self.features.T @ slopes).T.reshape(-1, self.dim)
+        return self.scale * values, self.scale * gradients
+
+    def scores(self, points: Array) -> Iterator[tuple[slice, Array]]:
+        """All rows' scores, (rows, points, classes), at a few of the points at a time."""
+        at_once = max(4, SCORES_AT_ONCE // max(1, self.targets.size))
+        for first in range(0, len(points), at_once):
+            some = slice(first, first + at_once)
+            scores = self.features @ points[some].reshape(-1, self.width).T
+            yield some, scores.reshape(len(self.targets), len(points[some]), self.classes)
+
+    def smoothness(self, start: Array) -> Array:
+        norms = [_squared_norm(self.features[first:end]) for first, end in pairwise(self.starts)]
+        return self.scale * self.loss.curvature * np.array(norms)
+
+    @cached_property
+    def _by_agent(self) -> tuple[Matrix, Matrix, Array]:
+        """Features, their transpose and targets, arranged so that one product serves all the agents."""
+        longest = int(self.counts.max())
+        if is_sparse(self.features) or longest * self.agents > 2 * len(self.targets):
+            blocks = self._block_diagonal()
+            return blocks, blocks.T, self.targets[:, None]
+        features, targets = self._padded(self.features, longest), self._padded(self.targets, longest)
+        return features, features.swapaxes(1, 2), targets[:, :, None]
+
+    def _padded(self, rows: Array, longest: int) -> Array:
+        """(agents, longest, columns). Rows of zeros add nothing to a gradient."""
+        if (self.counts == longest).all():
+            return rows.reshape(self.agents, longest, rows.shape[1])
+        padded = np.zeros((self.agents, longest, rows.shape[1]))
+        padded[np.arange(longest) < self.counts[:, None]] = rows
+        return padded
+
+    def _block_diagonal(self) -> Matrix:
+        from scipy import sparse
+
+        rows = sparse.csr_array(self.features)
+        if self.agents == 1:
+            return rows
+        width = self.agents * self.width
+        offsets = np.arange(0, width, self.width, dtype=rows.indices.dtype if width < 2**31 else np.int64)
+        columns = rows.indices + np.repeat(offsets, np.diff(rows.indptr[self.starts]))
+        return sparse.csr_array((rows.data, columns, rows.indptr), shape=(rows.shape[0], width))
+
+
+def _squared_norm(matrix: Matrix) -> float:
+    """The largest eigenvalue of AᵀA."""
+    if not matrix.size or not abs(matrix).max():
+        return 0.0
+    if min(matrix.shape) > LARGEST_EXACT_NORM:
+        from scipy.sparse.linalg import svds
+
+        start = np.linspace(1, 2, min(matrix.shape))
+        return float(svds(matrix, 1, tol=1e-3, v0=start, return_singular_vectors=False)[0] ** 2)
+    gram = matrix.T @ matrix if matrix.shape[1] <= matrix.shape[0] else matrix @ matrix.T
+    return float(np.linalg.eigvalsh(gram.toarray() if is_sparse(gram) else gram)[-1])
+
+
+class TestSet:
+    """Mean loss and, for a classifier, accuracy, over rows that no agent trains on."""
+
+    def __init__(self, model: LinearModel, all_rows: int) -> None:
+        self._model, self._all_rows = model, all_rows
+        self._measures = [measure for measure in (model.loss.value, model.loss.correct) if measure]
+        self.columns: tuple[str, ...] = ("test_loss", "test_accuracy")[: len(self._measures)]
+
+    def total(self, points: Array) -> Array:
+        sums = np.empty((len(points), len(self.columns)))
+        for some, scores in self._model.scores(points):
+            for column, measure in enumerate(self._measures):
+                sums[some, column] = measure(scores, self._model.targets[:, None]).sum(axis=0)
+        return sums / self._all_rows

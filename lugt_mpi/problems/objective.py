@@ -1,0 +1,65 @@
+"""f_i = a data term + the regularizer, for all the agents of one rank."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.problems.formulas import Regularizer
+
+
+class DataTerm(Protocol):
+    agents: int
+    dim: int
+
+    def gradient(self, x: Array) -> Array:
+        """A new array with each agent's gradient at each of its own points: (agents, points, dim)."""
+
+    def total(self, points: Array) -> tuple[Array, Array]:
+        """Values and gradients at (points, dim), summed over the agents."""
+
+    def smoothness(self, start: Array) -> Array:
+        """Each agent's L."""
+
+
+class Batches(Protocol):
+    def gradient(self, x: Array, draw: int) -> Array:
+        """As for the data term, but from the minibatch with this number."""
+
+
+class HeldOut(Protocol):
+    columns: tuple[str, ...]
+
+    def total(self, points: Array) -> Array:
+        """This rank's part of each column at each point: (points, columns)."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    term: DataTerm
+    regularizer: Regularizer
+    rho: float
+    start: Array  # x⁰, the same for all agents
+    batches: Batches | None = None
+    held_out: HeldOut | None = None
+
+    def gradient(self, x: Array, draw: int | None = None) -> Array:
+        """With `draw`, the method's gradient: from a minibatch if there are any. Without, the full one."""
+        gradient = self.batches.gradient(x, draw) if self.batches and draw is not None else self.term.gradient(x)
+        if self.rho:
+            gradient += self.regularizer.slope(x, self.rho)
+        return gradient
+
+    def total(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.term.total(points)
+        if weight := self.rho * self.term.agents:
+            values += weight * self.regularizer.value(points).sum(axis=-1)
+            gradients += self.regularizer.slope(points, weight)
+        return values, gradients
+
+    def smoothness(self) -> Array:
+        return self.term.smoothness(self.start) + self.rho * self.regularizer.curvature
+
+    def starting_points(self, points: int) -> Array:
+        return np.tile(self.start, (self.term.agents, points, 1))

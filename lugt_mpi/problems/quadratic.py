@@ -1,0 +1,42 @@
+"""Least squares through AᵀA and Aᵀb, when they are smaller than A."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.data.rows import Rows, is_sparse
+
+
+def gram_is_cheaper(dim: int, entries_per_agent: float) -> bool:
+    """A gradient reads AᵀA once, or A twice."""
+    return dim * dim <= 2 * entries_per_agent
+
+
+class Quadratic:
+    """½ xᵀ H_i x − c_iᵀ x + ½ b_iᵀ b_i, with H_i = A_iᵀ A_i and c_i = A_iᵀ b_i."""
+
+    def __init__(self, each_agent: Iterable[Rows], agents: int, dim: int, scale: float) -> None:
+        self.agents, self.dim = agents, dim
+        self.hessians, self.linear = np.empty((agents, dim, dim)), np.empty((agents, 1, dim))
+        self._constant = 0.0
+        for agent, (features, targets, *_) in enumerate(each_agent):
+            gram = features.T @ features
+            self.hessians[agent] = scale * (gram.toarray() if is_sparse(gram) else gram)
+            self.linear[agent] = scale * (targets @ features)
+            self._constant += scale * (targets @ targets) / 2
+        self._total_hessian, self._total_linear = self.hessians.sum(axis=0), self.linear.sum(axis=(0, 1))
+
+    def gradient(self, x: Array) -> Array:
+        gradient: Array = x @ self.hessians
+        gradient -= self.linear
+        return gradient
+
+    def total(self, points: Array) -> tuple[Array, Array]:
+        gradients = points @ self._total_hessian
+        gradients -= self._total_linear
+        values = (np.einsum("pj,pj->p", points, gradients) - points @ self._total_linear) / 2 + self._constant
+        return np.maximum(values, 0), gradients  # rounding can take a perfect fit below 0
+
+    def smoothness(self, start: Array) -> Array:
+        return np.linalg.eigvalsh(self.hessians)[:, -1]
