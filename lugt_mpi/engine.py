@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError
 from lugt_mpi.compiled import Compiler
 from lugt_mpi.methods import Method
 from lugt_mpi.monitor import Monitor
@@ -17,6 +18,7 @@ from lugt_mpi.schedule import Schedule
 from lugt_mpi.setting import Setting
 from lugt_mpi.stepper import COUNTS, ArrayStepper, Stepper
 from lugt_mpi.stopping import Figures, Status, Verdict
+from lugt_mpi.timing import RankTimes, rank_times
 
 SLICE_SECONDS = 1.0  # how long the ranks may go without agreeing on whether to stop
 FIRST_BLOCK = 4
@@ -56,7 +58,7 @@ class Engine:
     def __init__(self, setting: Setting, method: Method, compiler: Compiler, *, pilot: bool, expected: float) -> None:
         """A `pilot` runs on links that are not slowed down. `expected` is a guess at the rounds to come."""
         config, self.group = setting.config, setting.group
-        points = int(np.size(method.step))
+        self._points = points = int(np.size(method.step))
         self._setting, self._method, self._compiler = setting, method, compiler
         self._schedule = Schedule(
             method.communicates,
@@ -69,7 +71,7 @@ class Engine:
         self._monitor = Monitor(setting, points, method.tracker_scale, brief=pilot)
         self.wires = Wires(self.group, setting.links, *((0.0, None) if pilot else (config.latency, config.bandwidth)))
         self.position = Position(self._monitor.capacity, math.inf)
-        self.expected = expected
+        self._expected, self._pilot = expected, pilot
         self.method_seconds = self.monitor_seconds = 0.0
         self.monitor_spans: list[list[float]] = []
         self._block = self._monitor.blank_block(1)
@@ -106,26 +108,36 @@ class Engine:
         self._block = self._monitor.blank_block(len(self._records_until(position.block_end)))
         if pending is not None:
             self.pending()[...] = pending
-        if position.compiled_from is not None:
-            self._compile()
+        if self._compiler.mode == "off":
+            position.compiled_from = None
+        if position.compiled_from is not None and not self._compile():
+            raise InputError(
+                f"this run was compiled, but {self._compiler.obstacle}. Or go on with --jit off, "
+                "which gives the same result only to rounding"
+            )
 
     def pending(self) -> Array:
         """The records of the open block so far."""
         self.position.marks = [mark for marks in self._marks for mark in marks.tolist()]
         return self._block[:, :, : len(self.position.marks)]
 
+    def times(self, *, probe: bool) -> RankTimes:
+        return rank_times(self.group, self.wires, self.method_seconds, self.monitor_seconds, probe)
+
     def _open_block(self, last_round: int) -> None:
         """Blocks grow with the run, but end where the tolerance is expected, so few rounds are wasted."""
         at, schedule = self.position, self._schedule
         fits = at.capacity * schedule.record_every // (schedule.local_steps if schedule.every_iteration else 1)
-        rounds = max(1, min(fits, max(FIRST_BLOCK, at.round // 2), max(at.rounds_left, at.round / 64)))
+        growth = last_round if self._pilot else max(FIRST_BLOCK, at.round // 2)
+        rounds = max(1, min(fits, growth, max(at.rounds_left, at.round / 64)))
         end = math.ceil((at.round + rounds) / schedule.record_every) * schedule.record_every
         at.block_end = min(last_round, end)
         self._block = self._monitor.blank_block(len(self._records_until(at.block_end)))
 
         # An early forecast is trusted only so far.
-        ahead = min(last_round - at.round, max(self.expected - at.round, min(at.rounds_left, 8 * at.round)))
-        if at.compiled_from is None and self._compiler.pays(self._setting, self._method, ahead) and self._compile():
+        ahead = min(last_round - at.round, max(self._expected - at.round, min(at.rounds_left, 8 * at.round)))
+        ahead = 2 * last_round if self._pilot else ahead  # what is long for a pilot is longer for its run
+        if at.compiled_from is None and self._compiler.pays(self._setting, self._points, ahead) and self._compile():
             at.compiled_from = at.round
 
     def _compile(self) -> bool:

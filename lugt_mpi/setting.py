@@ -13,6 +13,7 @@ from lugt_mpi.graphs.gossip import Gossip
 from lugt_mpi.graphs.shares import cut
 from lugt_mpi.loading import Problem, agents_in_data, load_problem, problem_key
 from lugt_mpi.methods import LUGT, Communicates, Method, find_method
+from lugt_mpi.methods.dgd import LocalDGD
 from lugt_mpi.network import Group
 from lugt_mpi.network.wires import Link
 from lugt_mpi.problems.objective import Objective
@@ -48,6 +49,20 @@ class Setting:
     def gap(self) -> float:
         """1 − λ of a whole `mix`."""
         return 1 - float(self.network["gossip_rate"])
+
+    @property
+    def method_name(self) -> str:
+        return method_name(self.config.method)
+
+    @property
+    def is_lu_gt(self) -> bool:
+        return issubclass(self.method, LUGT)
+
+    @property
+    def has_floor(self) -> bool:
+        """Whether the error settles at a level that rises with the step, through bias or noise."""
+        is_gradient_descent = issubclass(self.method, LocalDGD) and self.local_steps == 1 and self.gap == 1
+        return bool(self.config.batch_size) or (self.method.biased and not is_gradient_descent and self.agents > 1)
 
     @property
     def yardstick(self) -> Yardstick:

@@ -11,6 +11,7 @@ from lugt_mpi.base.arrays import Array
 
 Figures: TypeAlias = dict[str, Array]  # column name: one value a record
 
+COSTS = ("round", "iteration", "exchanges", "bytes", "gradients", "seconds")
 DIVERGED_GROWTH = 1e10
 STALL_SPAN = 1.5  # progress is judged each time the number of rounds has grown by this factor
 STALL_GAIN = 1e-3
@@ -60,6 +61,8 @@ class Referee:
 
     tol: float
     patience: int | None  # rounds before a stall can be called; None if it never is
+    stops_at_stall: bool
+    stalled: bool = False
     reached: dict[str, float] | None = None  # the first record that met the tolerance
     diverged_at: int | None = None
     error: float = 1.0
@@ -80,8 +83,8 @@ class Referee:
         self.error, self.latest_round = float(errors[-1]), int(rounds[-1])
         if met[-1]:
             return Verdict(Status.CONVERGED)
-        stalled = self._stalled(float(np.log(errors + 1e-300).mean()), float(figures["objective"].mean()))
-        return Verdict(Status.STALLED if stalled else Status.RUNNING, rounds_left)
+        self._check_progress(float(np.log(errors + 1e-300).mean()), float(figures["objective"].mean()))
+        return Verdict(Status.STALLED if self.stalled and self.stops_at_stall else Status.RUNNING, rounds_left)
 
     def _forecast(self, rounds: Array, errors: Array) -> float:
         if not 0 < self.tol < errors[-1] < self.error:
@@ -89,14 +92,11 @@ class Referee:
         gain_per_round = math.log(self.error / errors[-1]) / max(1, rounds[-1] - self.latest_round)
         return float(math.log(errors[-1] / self.tol) / gain_per_round) if gain_per_round else math.inf
 
-    def _stalled(self, log_error: float, objective: float) -> bool:
+    def _check_progress(self, log_error: float, objective: float) -> None:
         earlier = self.milestone
         if self.patience is None or (earlier and self.latest_round < STALL_SPAN * earlier[0]):
-            return False
+            return
         self.milestone = [self.latest_round, log_error, objective]
-        if not earlier or earlier[0] < self.patience:
-            return False
-        return log_error > earlier[1] - STALL_GAIN and objective > earlier[2] - 1e-9 * abs(earlier[2])
-
-
-COSTS = ("round", "iteration", "exchanges", "bytes", "gradients", "seconds")
+        if earlier and earlier[0] >= self.patience:
+            descending = objective < earlier[2] - 1e-9 * abs(earlier[2])
+            self.stalled = log_error > earlier[1] - STALL_GAIN and not descending

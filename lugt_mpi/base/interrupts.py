@@ -14,6 +14,10 @@ class Interrupts:
         for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._note)
 
+    def stop_listening(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+
     def requested(self, max_time: float | None) -> bool:
         return self.signalled or (max_time is not None and time.monotonic() - self.started >= max_time)
 

@@ -1,14 +1,16 @@
 """Compiled steps, and the decision whether to use them. Nothing here imports Numba until then."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
-
-import numpy as np
+from typing import TypeVar
 
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.methods import Method
 from lugt_mpi.network.wires import Wires
 from lugt_mpi.setting import Setting
 from lugt_mpi.stepper import ArrayStepper, Stepper
+
+T = TypeVar("T")
 
 # Fixed figures rather than timings, so that the same run always decides the same way.
 IMPORT_SECONDS = 0.7
@@ -20,28 +22,45 @@ class Compiler:
     def __init__(self, mode: str, runs: int = 1) -> None:
         """`runs` is the number of similar runs that share the cost of the import."""
         self.mode, self.used, self._runs = mode, False, runs
+        self._loaded = False
         self.obstacle = ""  # why steps that were worth compiling were not
 
-    def pays(self, setting: Setting, method: Method, rounds: float) -> bool:
+    def pays(self, setting: Setting, points: int, rounds: float) -> bool:
         if self.mode == "off" or self.obstacle:
             return False
         calls = rounds * (setting.local_steps + 2 * setting.network["gossip_depth"])
-        saved = calls * (SAVED_PER_CALL + SAVED_PER_NUMBER * setting.numbers_per_rank * np.size(method.step))
+        saved = calls * (SAVED_PER_CALL + SAVED_PER_NUMBER * setting.numbers_per_rank * points)
         return self.mode == "on" or self.used or bool(saved * self._runs > IMPORT_SECONDS)
+
+    def check(self, setting: Setting) -> None:
+        """Refuse `--jit on` at the start, if it cannot be honoured."""
+        if self.mode == "on":
+            self._attempt(setting, lambda: None)
 
     def stepper(self, setting: Setting, method: Method, wires: Wires, arrays: ArrayStepper) -> Stepper | None:
         """A compiled stepper that goes on from `arrays`, on all ranks or on none."""
-        from lugt_mpi.compiled import tape, terms
+        from lugt_mpi.compiled.tape import trace
 
-        def check() -> tape.Tape:
+        tape = self._attempt(setting, lambda: trace(method, arrays.state, setting.phases))
+        if tape is None:
+            return None
+        from lugt_mpi.compiled.stepper import CompiledStepper
+
+        self.used = True
+        return CompiledStepper(tape, setting.objective, wires, arrays)
+
+    def _attempt(self, setting: Setting, prepare: Callable[[], T]) -> T | None:
+        from lugt_mpi.compiled.terms import require_compilable
+
+        def check() -> T:
             if not find_spec("numba"):
                 raise InputError("Numba is not installed: install lugt-mpi with its 'jit' extra")
-            terms.require_compilable(setting.objective)
-            return tape.trace(method, arrays.state, setting.phases)
+            require_compilable(setting.objective)
+            return prepare()
 
         try:
-            traced = setting.group.on_each(check)
-            if not self.used:
+            prepared = setting.group.on_each(check)
+            if not self._loaded:
                 setting.group.on_root(_load)  # alone first, so that the others find it in Numba's cache
                 setting.group.on_each(_load)
         except InputError as error:
@@ -49,10 +68,8 @@ class Compiler:
                 raise InputError(f"cannot compile the steps: {error}. Or use --jit off") from None
             self.obstacle = str(error)
             return None
-        from lugt_mpi.compiled.stepper import CompiledStepper
-
-        self.used = True
-        return CompiledStepper(traced, setting.objective, wires, arrays)
+        self._loaded = True
+        return prepared
 
 
 def _load() -> None:

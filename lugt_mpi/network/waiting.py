@@ -24,7 +24,7 @@ class Waiter:
         self.yields = True  # a rank that spins on a shared core keeps the others from answering
         self.abandoned = False
         self._timeout = timeout
-        self._asked = False
+        self._asked = self._alarmed = False
         self._control = self.duplicate(comm)
 
     @staticmethod
@@ -55,8 +55,9 @@ class Waiter:
             raise
 
     def raise_alarm(self, message: str) -> None:
-        self.abandoned = True
-        self._tell_all(message[-4000:], ALARM)
+        if not self._alarmed:
+            self.abandoned = self._alarmed = True
+            self._tell_all(message if len(message) < 4000 else f"{message[:500]}\n...\n{message[-3000:]}", ALARM)
 
     def all_arrive(self, seconds: float) -> bool:
         request, deadline = self._control.Ibarrier(), time.monotonic() + seconds
@@ -68,9 +69,7 @@ class Waiter:
         self._control.Free()
 
     def _listen(self, waited: float, awaited: str) -> None:
-        for _, tag, message in self._messages():
-            if tag == ALARM:
-                raise RankError(message)
+        self._callers()
         # Rank 0 goes first, and whoever has answered a roll call leaves the verdict to its caller.
         grace = 2 * ROLL_CALL_SECONDS if self._asked else min(self._control.rank, 1)
         if waited > self._timeout() + grace:
@@ -90,21 +89,22 @@ class Waiter:
         deadline = time.monotonic() + ROLL_CALL_SECONDS
         while time.monotonic() < deadline:
             time.sleep(LISTEN_EVERY)
-            for rank, tag, message in self._messages():
-                if tag == ALARM:
-                    raise RankError(message)
-                silent.discard(rank)
+            silent -= self._callers()
         return sorted(silent)
 
-    def _messages(self) -> list[tuple[int, int, Any]]:
-        """What has come in from the other ranks. A roll call is answered on the way."""
-        status, messages = MPI.Status(), []
+    def _callers(self) -> set[int]:
+        """The ranks that have sent word. An alarm is raised and a roll call is answered on the way."""
+        status, callers = MPI.Status(), set()
         while arrived := self._control.improbe(status=status):
-            messages.append((status.source, status.tag, arrived.recv()))
+            message = arrived.recv()
+            callers.add(status.source)
+            if status.tag == ALARM:
+                self._alarmed = True
+                raise RankError(message)
             if status.tag == ROLL_CALL:
                 self._asked = True
                 _given_up.append(self._control.isend(None, status.source, PRESENT))
-        return messages
+        return callers
 
     def _tell_all(self, message: str | None, tag: int) -> None:
         others = (rank for rank in range(self._control.size) if rank != self._control.rank)

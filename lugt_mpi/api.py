@@ -1,0 +1,118 @@
+"""The Python interface: `solve`, `resume`, `load` and their `Result`."""
+
+import os
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from lugt_mpi import run as running
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError, RankError
+from lugt_mpi.config import Config
+from lugt_mpi.methods import Method
+from lugt_mpi.network import connect
+from lugt_mpi.problems.own import AgentObjective
+from lugt_mpi.results import HISTORY, SOLUTION
+from lugt_mpi.stopping import COSTS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Pair: TypeAlias = tuple[Any, Any]
+Data: TypeAlias = str | os.PathLike[str] | Pair | Sequence[Pair] | Callable[[int], Pair]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a run found. Every rank gets the same."""
+
+    status: str  # converged, max-rounds, diverged or interrupted
+    rounds_to_tol: int | None
+    step_size: float | None
+    x_mean: Array | None = field(repr=False)  # the solution; None if interrupted before the first round
+    x: Array | None = field(repr=False)  # agents × m
+    history: dict[str, Array] = field(repr=False)  # the columns of history.csv
+    record: dict[str, Any] = field(repr=False)  # all of result.json
+
+    @property
+    def converged(self) -> bool:
+        return self.status == "converged"
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Stationarity and consensus error against rounds."""
+        from lugt_mpi.report.convergence import plot_convergence
+
+        if axes is None:
+            from matplotlib import pyplot
+
+            _, axes = pyplot.subplots()
+        plot_convergence(self.history, self.record, axes)
+        return axes
+
+
+def solve(
+    data: Data | None = None,
+    *,
+    problem: str | Callable[[int, int], AgentObjective] = "least-squares",
+    topology: Any = "grid",
+    method: str | type[Method] = "lu-gt",
+    comm: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Result:
+    """Run one optimization. Under MPI, every rank of `comm` makes this call.
+
+    data: a pair (A, b) to split among the agents, of which rank 0's is used; a list
+        with a pair for each agent; a function from an agent to its pair; or a path, as for --data.
+    problem: least-squares, logistic, softmax, or a function (agent, agents) that returns that agent's objective.
+    topology: a networkx graph, a list of them to use in turn, a name or a file.
+    comm: an mpi4py communicator. By default, all ranks under mpirun, and else this process alone.
+    out: a folder for the run's files and checkpoints. By default nothing is kept on disk.
+    options: any other option of `run`, with underscores, such as local_steps=10.
+
+    Raises InputError for bad input, and RankError if another rank fails. Divergence is a `status`.
+    """
+    options |= {"data": data, "problem": problem, "topology": topology, "method": method}
+    with _session(comm) as session, ExitStack() as cleanup:
+        if out is None:
+            out = session.group.from_root(lambda: cleanup.enter_context(tempfile.TemporaryDirectory()))
+            options = {"no_plot": True, "checkpoint_every": 0, **options}
+        running.run(session.group.on_each(lambda: Config.of({**options, "out": out})), session)
+        return session.group.from_root(lambda: load(out))
+
+
+def resume(folder: str | os.PathLike[str], *, comm: Any = None, **options: Any) -> Result:
+    """Continue an interrupted run. Pass again whatever `solve` got as an object, such as data=(A, b)."""
+    with _session(comm) as session:
+        running.resume(Path(folder), session, options)
+        return session.group.from_root(lambda: load(folder))
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Read a saved run. This needs no MPI."""
+    from lugt_mpi.results.saved import SavedRun, read_history
+
+    saved = SavedRun(Path(folder))
+    record, history = saved.record, read_history(saved.folder / HISTORY)
+    history |= {name: history[name].astype(int) for name in COSTS[:-1] if name in history}
+    solution = saved.arrays(SOLUTION) if record["final"] else {}
+    x_mean, x = solution.get("x_mean"), solution.get("x")
+    return Result(record["status"], record["rounds_to_tol"], record["step_size"], x_mean, x, history, record)
+
+
+@contextmanager
+def _session(comm: Any) -> Iterator[running.Session]:
+    group = connect(comm)
+    try:
+        yield running.Session(group)
+    except (InputError, RankError):
+        raise
+    except BaseException:
+        group.raise_alarm(f"rank {group.rank} failed:\n{traceback.format_exc()}")
+        raise
+    finally:
+        group.close()

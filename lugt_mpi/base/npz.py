@@ -1,0 +1,24 @@
+"""Arrays in .npz files, written and read in pieces so that one process never holds all the agents' rows."""
+
+import math
+from collections.abc import Iterable, Iterator
+from zipfile import ZipFile
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+
+
+def write_rows(archive: ZipFile, name: str, shape: tuple[int, ...], pieces: Iterable[Array]) -> None:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": shape})
+        for piece in pieces:
+            member.write(np.ascontiguousarray(piece, "<f8").reshape(-1).view(np.uint8).data)
+
+
+def read_rows(archive: ZipFile, name: str, counts: Iterable[int]) -> Iterator[Array]:
+    with archive.open(f"{name}.npy") as member:
+        np.lib.format.read_magic(member)
+        _, *row = np.lib.format.read_array_header_1_0(member)[0]
+        for count in counts:
+            yield np.frombuffer(member.read(8 * count * math.prod(row)), "<f8").reshape(count, *row).copy()

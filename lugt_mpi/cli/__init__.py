@@ -1,0 +1,22 @@
+"""The command line. Importing this starts nothing and loads no NumPy."""
+
+import os
+import sys
+
+from lugt_mpi.base.interrupts import Interrupts
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+def main() -> int:
+    # First of all: an unhandled SIGUSR1 kills the ranks, and MPICH's mpirun then reports success.
+    interrupts = Interrupts()
+    interrupts.listen()
+    # Before NumPy loads, or each rank would start a thread for every core.
+    if not any(name in os.environ for name in THREAD_VARIABLES):
+        os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    if os.getcwd() not in sys.path:  # so that module:name works from the console script as with python -m
+        sys.path.append(os.getcwd())
+    from lugt_mpi.cli.job import execute
+
+    return execute(sys.argv[1:], interrupts)

@@ -1,0 +1,132 @@
+"""What each command does with its options. Each imports only what it needs, because every rank pays for it."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.interrupts import Interrupts
+from lugt_mpi.cli.console import Console
+from lugt_mpi.config import LAUNCH_OPTIONS, Config
+from lugt_mpi.network import Group
+from lugt_mpi.results import SWEEP
+from lugt_mpi.run import Observer, Session, resume, run
+from lugt_mpi.tuning import SearchInterrupted
+
+SUCCESS, FAULT, BAD_INPUT, DIVERGED, INTERRUPTED = 0, 1, 2, 3, 75
+EXIT_CODES = {"converged": SUCCESS, "max-rounds": SUCCESS, "diverged": DIVERGED, "interrupted": INTERRUPTED}
+
+
+def dispatch(arguments: list[str], group: Group, interrupts: Interrupts) -> int:
+    def parse() -> tuple[str, dict[str, Any]] | None:
+        from lugt_mpi.cli import parser
+
+        return parser.parse(arguments)
+
+    if (parsed := group.from_root(parse)) is None:
+        return SUCCESS
+    command, options = parsed
+    if command in ("report", "inspect"):  # they have nothing to save
+        interrupts.stop_listening()
+    speaks = group.is_root and not options.get("quiet")
+    session = Session(group, Console(launched=group.size > 1) if speaks else Observer(), interrupts)
+    return COMMANDS[command](options, session)
+
+
+def _run(options: dict[str, Any], session: Session) -> int:
+    return EXIT_CODES[run(Config.of(options), session)["status"]]
+
+
+def _resume(options: dict[str, Any], session: Session) -> int:
+    folder = Path(options.pop("folder"))
+    if not session.group.from_root((folder / SWEEP).exists):
+        return EXIT_CODES[resume(folder, session, options)["status"]]
+    from lugt_mpi.experiments.sweep import read_plan
+
+    if "jit" in options:
+        raise InputError("--jit cannot change when a sweep resumes")
+    shard = _shard(options)
+    cells, kind = session.group.from_root(lambda: read_plan(folder))
+    return _do_cells(cells, {**options, "out": str(folder)}, shard, session, kind)
+
+
+def _sweep(options: dict[str, Any], session: Session) -> int:
+    from lugt_mpi.experiments.sweep import expand
+
+    shard = _shard(options)
+    return _do_cells(*session.group.from_root(lambda: expand(options)), shard, session, "sweep")
+
+
+def _paper(options: dict[str, Any], session: Session) -> int:
+    from lugt_mpi.experiments.paper import paper_cells
+
+    launch = {name: options[name] for name in LAUNCH_OPTIONS if name in options}
+    return _do_cells(paper_cells(options), launch, (0, 1), session, "paper")
+
+
+def _do_cells(cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str) -> int:
+    from lugt_mpi.experiments.paper import write_paper
+    from lugt_mpi.experiments.sweep import sweep
+
+    folder, done, interrupted = sweep(cells, launch, shard, session, kind)
+    quoted = shlex.quote(str(folder))
+    if interrupted:
+        part = f" --shard {shard[0]}/{shard[1]}" * (shard[1] > 1)
+        session.say(f"Interrupted. Continue with: python -m lugt_mpi resume {quoted}{part}")
+        return INTERRUPTED
+    if kind == "paper" and shard[1] == 1:
+        session.group.on_root(lambda: session.say(*write_paper(folder, done, not launch.get("no_plot"))))
+    else:
+        session.say(f"Done. For figures and tables: python -m lugt_mpi report {quoted}")
+    return SUCCESS
+
+
+def _report(options: dict[str, Any], session: Session) -> int:
+    def write() -> None:
+        from lugt_mpi.experiments.sweep import refusals
+        from lugt_mpi.report.page import write_report
+        from lugt_mpi.report.series import group_runs
+        from lugt_mpi.report.tables import cost_table
+        from lugt_mpi.results.folder import Folder
+        from lugt_mpi.results.saved import find_runs
+
+        series = group_runs(find_runs(options["folders"]))
+        first = Path(options["folders"][0])
+        folder = Folder(options.get("out") or (first.parent if first.is_file() else first) / "report")
+        try:
+            page = write_report(series, folder.path, refusals(options["folders"]))
+        finally:
+            folder.release()
+        session.say(*cost_table(series).lines(), "", f"Wrote {page}, with its figures and tables beside it.")
+
+    session.group.on_root(write)
+    return SUCCESS
+
+
+def _inspect(options: dict[str, Any], session: Session) -> int:
+    from lugt_mpi.experiments.inspection import inspect
+
+    inspect(Config.of(options), session)
+    return SUCCESS
+
+
+def _advise(options: dict[str, Any], session: Session) -> int:
+    from lugt_mpi.experiments.advice import advise
+
+    try:
+        advise(options, session)
+    except SearchInterrupted:
+        session.say("Interrupted before there was any advice to give.")
+        return FAULT
+    return SUCCESS
+
+
+def _shard(options: dict[str, Any]) -> tuple[int, int]:
+    given = options.pop("shard", "0/1")
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", str(given))) or int(match[1]) >= int(match[2]):
+        raise InputError(f"--shard must be I/N with I from 0 to N − 1, not {given!r}")
+    return int(match[1]), int(match[2])
+
+
+COMMANDS = {"run": _run, "resume": _resume, "sweep": _sweep, "paper": _paper, "report": _report, "inspect": _inspect, "advise": _advise}

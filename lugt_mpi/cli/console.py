@@ -1,0 +1,35 @@
+"""Printing that reads well in a terminal, under mpirun and in a batch log."""
+
+import os
+import sys
+import time
+
+from lugt_mpi.run import Observer
+
+LIVE_SECONDS = 0.1
+FIRST_LINE_SECONDS, LONGEST_LINE_SECONDS = 2.0, 120.0
+
+
+class Console(Observer):
+    def __init__(self, launched: bool) -> None:
+        # Open MPI claims a terminal even in a pipe, and holds back lines that end in \r.
+        self._live = sys.stdout.isatty() and not launched and "OMPI_COMM_WORLD_SIZE" not in os.environ
+        self._pause = LIVE_SECONDS if self._live else FIRST_LINE_SECONDS
+        self._shown_at = time.monotonic()
+
+    def say(self, *lines: str) -> None:
+        self._write("\n".join(lines) + "\n")
+
+    def progress(self, line: str) -> None:
+        if time.monotonic() - self._shown_at < self._pause:
+            return
+        self._write(line[: (os.get_terminal_size().columns or 80) - 1] if self._live else line + "\n")
+        if not self._live:  # ever rarer, so that a long job has a short log
+            self._pause = min(LONGEST_LINE_SECONDS, 1.3 * self._pause)
+
+    def _write(self, text: str) -> None:
+        self._shown_at = time.monotonic()
+        try:
+            print("\r\033[K" * self._live + text, end="", flush=True)
+        except BrokenPipeError:  # the reader has left, but the result is still wanted
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

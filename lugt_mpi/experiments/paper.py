@@ -1,0 +1,87 @@
+"""The paper's Table I and Figure 1."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lugt_mpi.config import Config
+
+if TYPE_CHECKING:
+    from lugt_mpi.report.series import Series
+
+AGENTS = 25
+TOLERANCE = 1e-16
+LOCAL_STEPS = (1, 2, 5, 10, 50)
+# Table I: the step at T_o = 1, which the paper divides by T_o on all but the complete graph.
+FIRST_STEPS = {"complete": 2e-3, "grid": 1e-4, "ring": 2e-5, "star": 4e-5}
+
+
+def published_step(graph: str, local_steps: int) -> float:
+    return float(f"{FIRST_STEPS[graph] / (1 if graph == 'complete' else local_steps):.3g}")
+
+
+def paper_cells(options: dict[str, Any]) -> list[dict[str, Any]]:
+    shared = {"tol": TOLERANCE, **options, "agents": AGENTS}
+    return [
+        Config.of({**shared, "topology": graph, "local_steps": steps, "step_size": step, "name": name}).saved()
+        for graph in FIRST_STEPS
+        for steps in LOCAL_STEPS
+        for name, step in (("published step", published_step(graph, steps)), ("step found here", "auto"))
+    ]
+
+
+def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
+    """Write the table, the figures and the page, and return what to print."""
+    from lugt_mpi.report import figures
+    from lugt_mpi.report.page import Page, add_times, caveats
+    from lugt_mpi.report.series import Series, group_runs
+    from lugt_mpi.report.tables import Table
+    from lugt_mpi.results.saved import SavedRun
+
+    runs = [SavedRun(cell) for cell in cells]
+    pairs = list(zip(runs[::2], runs[1::2], strict=True))
+    rows = [
+        [pair[0].record["config"]["topology"], pair[0].record["local_steps"]]
+        + [run.record[name] for run in pair for name in ("step_size", "rounds_to_tol")]
+        for pair in pairs
+    ]
+    table = Table("table1", ["graph", "T_o", "published step", "rounds", "step found", "rounds with it"], rows)
+    findings = [_finding(graph, [row[3] for row in rows if row[0] == graph]) for graph in FIRST_STEPS]
+    published, found = (
+        [Series(run.record["network"]["name"], f"T_o = {run.record['local_steps']}", [run]) for run in side]
+        for side in (runs[::2], runs[1::2])
+    )
+
+    page = Page(folder, "Gradient tracking with local updates: the paper's experiment")
+    tol = runs[0].record["config"]["tol"]
+    page.section("Table I", f"Rounds to a tolerance of {tol:g} with {AGENTS} agents. At the published steps:", *findings)
+    page.table(table)
+    if draw:
+        _figure(page, "figure1", "Figure 1, at the published steps", published, "round")
+        _figure(page, "figure1-found", "Figure 1, at the steps found here", found, "round")
+        if runs[0].record["communication_measured"] or runs[0].record["emulated"]:
+            _figure(page, "figure1-seconds", "Figure 1 against time", published, "seconds", caveats(published))
+        add_times(page, group_runs(runs[::2]))
+        page.section("Graphs")
+        page.figure("graphs", figures.graphs_figure(published), "The four graphs")
+    return ["", *table.lines(), "", "At the published steps:", *findings, caveats(published), "", f"Wrote {page.write()}"]
+
+
+def _figure(page: Any, name: str, title: str, series: "list[Series]", along: str, about: str = "") -> None:
+    from lugt_mpi.report.figures import error_figure
+
+    page.section(title, about)
+    page.figure(name, error_figure(series, along), title)
+
+
+def _finding(graph: str, rounds: list[int | None]) -> str:
+    """What local steps did on one graph, from the rounds that each T_o took."""
+    reached = [count for count in rounds if count is not None]
+    if len(reached) < len(rounds):
+        return f"On the {graph} graph, {len(rounds) - len(reached)} of the runs missed the tolerance."
+    if min(reached) > 0.95 * reached[0]:
+        return f"On the {graph} graph local steps gain nothing: every T_o takes {min(reached):,} to {max(reached):,} rounds."
+    shape = "grows with T_o" if reached == sorted(reached, reverse=True) else "is not monotone in T_o"
+    return (
+        f"On the {graph} graph local steps take {reached[0]} rounds down to {min(reached)}, at "
+        f"T_o = {LOCAL_STEPS[reached.index(min(reached))]}; the gain {shape} ({', '.join(map(str, reached))})."
+    )

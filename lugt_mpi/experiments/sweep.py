@@ -1,0 +1,162 @@
+"""Every combination of some options, in one launch. Each cell is an ordinary run in a folder of its own."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.units import counted, show_seconds
+from lugt_mpi.config import LAUNCH_OPTIONS, Config
+from lugt_mpi.methods import Communicates, find_method
+from lugt_mpi.results import CHECKPOINT, FORMAT_VERSION, RESULT, SWEEP
+from lugt_mpi.run import Observer, Session, resume, run
+from lugt_mpi.run.journal import fingerprint, require_same_inputs
+from lugt_mpi.run.start import finished_result, taken
+from lugt_mpi.setting import DEFAULT_LOCAL_STEPS, UnsuitedError, prepare
+
+# In this order, so that neighbouring cells share their loaded data.
+AXES = ("seed", "topology", "method", "gossip", "local_steps", "step_size")
+MOST_CELLS = 100_000
+REFUSED = "refused.json"
+
+
+class Outcome(NamedTuple):
+    folder: Path
+    cells: list[Path]  # of this shard, with a result
+    interrupted: bool
+
+
+def expand(options: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The cells, and the launch options, for options whose axes may be lists."""
+    axes = {name: value if isinstance(value := options.get(name), list) else [value] for name in AXES}
+    if not 0 < (count := math.prod(map(len, axes.values()))) <= MOST_CELLS:
+        raise InputError(f"a sweep must have from 1 to {MOST_CELLS:,} cells, but these lists make {count:,}")
+    communicates = {method: find_method(method or Config.method).communicates for method in axes["method"]}
+    cells = []
+    for values in itertools.product(*axes.values()):
+        cell = dict(zip(AXES, values, strict=True))
+        config = Config.of({**options, **cell})
+        has_local_steps = communicates[cell["method"]] is not Communicates.ALWAYS
+        local_steps = (config.local_steps or DEFAULT_LOCAL_STEPS) if has_local_steps else 1
+        cells.append({**config.saved(), "local_steps": local_steps})
+    launch = {name: options[name] for name in LAUNCH_OPTIONS if name in options}
+    return list({cell_name(cell): cell for cell in cells}.values()), launch
+
+
+def cell_name(cell: dict[str, Any]) -> str:
+    """Readable, and with a hash of every option that is set, so that no other run is taken for this one."""
+    shown = "{method}_{topology}_{gossip}_T{local_steps}_{step_size}_seed{seed}".format(
+        **{name: Path(str(cell[name])).name[:30] for name in AXES}
+    )
+    return re.sub(r"[^\w.-]", "-", shown, flags=re.ASCII) + "_" + _digest(_set_options(cell))
+
+
+def sweep(cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str = "sweep") -> Outcome:
+    """Do the cells of this shard that have no result yet. The same sweep finds the same folder by default."""
+    group = session.group
+    out = launch.get("out") or f"runs/{kind}-{_digest([_set_options(cell) for cell in cells])}"
+    own = cells[shard[0] :: shard[1]]
+    with taken(group, out, shared=True) as (_, folder):
+        group.on_root(lambda: _write_plan(folder, cells, kind))
+        part = f", shard {shard[0]} of {shard[1]}" * (shard[1] > 1)
+        session.say(f"{counted(len(own), 'cell')}{part}, in {folder}")
+        quiet = replace(session, observer=Observer(), runs=len(cells))
+        done, began, worked = [], time.monotonic(), 0
+        for index, cell in enumerate(own):
+            path = folder / "cells" / cell_name(cell)
+            quiet.observer = _WithinCell(session.observer, f"[{index + 1}/{len(own)}]")
+            try:
+                record, fresh = _cell(cell, path, launch, quiet)
+            except UnsuitedError as error:
+                group.on_root(lambda path=path, error=error: _refuse(path, str(error)))  # type: ignore[misc]
+                ending, fresh = f"not run: {error}", False
+            else:
+                ending = _ending(record) + " (kept)" * (not fresh)
+                if record["status"] == "interrupted":
+                    return Outcome(folder, done, True)
+                done.append(path)
+            worked += fresh
+            left = (time.monotonic() - began) / max(1, worked) * (len(own) - index - 1)
+            session.say(f"[{index + 1}/{len(own)}] {_describe(cell)}: {ending}" + f"; about {show_seconds(left)} left" * (fresh and left > 1))
+        return Outcome(folder, done, False)
+
+
+def read_plan(folder: Path) -> tuple[list[dict[str, Any]], str]:
+    from lugt_mpi.results.formats import read_json
+
+    plan = read_json(folder / SWEEP)
+    return [Config.of(cell).saved() for cell in plan["cells"]], plan["kind"]
+
+
+def refusals(folders: Sequence[str | Path]) -> list[str]:
+    from lugt_mpi.results.formats import read_json
+
+    return sorted({read_json(path)["reason"] for folder in folders for path in Path(folder).rglob(REFUSED)})
+
+
+class _WithinCell(Observer):
+    def __init__(self, outer: Observer, prefix: str) -> None:
+        self._outer, self._prefix = outer, prefix
+
+    def progress(self, line: str) -> None:
+        self._outer.progress(f"{self._prefix} {line}")
+
+
+def _cell(cell: dict[str, Any], path: Path, launch: dict[str, Any], session: Session) -> tuple[dict[str, Any], bool]:
+    """The cell's result, and whether it was computed now."""
+    group = session.group
+    launch = {**launch, "out": str(path), "no_plot": True}
+    config = Config.of({**cell, **launch, "overwrite": True})
+    begun = group.from_root(lambda: not launch.get("overwrite") and any((path / n).exists() for n in (CHECKPOINT, RESULT)))
+    if not begun:
+        return run(config, session), True
+    if (record := group.from_root(lambda: finished_result(path))) is None:
+        return resume(path, session, launch), True
+    if any("/" in str(cell[name]) or ":" in str(cell[name]) for name in ("data", "test_data", "problem", "topology", "weights")):
+        with prepare(config, group, session.loaded) as setting:
+            require_same_inputs(record["fingerprint"], fingerprint(setting), path)
+    return record, False
+
+
+def _write_plan(folder: Path, cells: list[dict[str, Any]], kind: str) -> None:
+    from lugt_mpi.results.formats import write_json
+
+    if (folder / RESULT).exists() or (folder / CHECKPOINT).exists():
+        raise InputError(f"{folder} holds a single run: choose another --out")
+    write_json(folder / SWEEP, {"format_version": FORMAT_VERSION, "kind": kind, "cells": list(map(_set_options, cells))})
+
+
+def _refuse(path: Path, reason: str) -> None:
+    from lugt_mpi.results.formats import write_json
+
+    path.mkdir(parents=True, exist_ok=True)
+    write_json(path / REFUSED, {"format_version": FORMAT_VERSION, "reason": reason})
+
+
+def _set_options(cell: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in cell.items() if value != getattr(Config, name)}
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _describe(cell: dict[str, Any]) -> str:
+    gossip = f", {cell['gossip']} gossip" * (cell["gossip"] != "single")
+    return (
+        f"{Path(cell['method']).name} on {Path(cell['topology']).name}{gossip}, T_o = {cell['local_steps']}, "
+        f"step {cell['step_size']}, seed {cell['seed']}"
+    )
+
+
+def _ending(record: dict[str, Any]) -> str:
+    if record["status"] == "converged":
+        return f"{counted(record['rounds_to_tol'], 'round')}, {counted(record['exchanges_to_tol'], 'exchange')}"
+    return f"{'stalled' if record['stalled'] else record['status']} after {counted(record['rounds'], 'round')}"

@@ -1,0 +1,39 @@
+"""The plot of one run."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.report.style import line_style, literal, plottable, save, tidy
+from lugt_mpi.results import HISTORY, PLOT
+from lugt_mpi.results.saved import read_curves
+
+CURVES = {
+    "stationarity": "stationarity ‖∇f(mean x)‖²",
+    "mean_gradient": "‖mean of ∇fᵢ(xᵢ)‖²",
+    "consensus_error": "consensus error of x",
+    "tracker_consensus_error": "consensus error of y",
+}
+
+
+def plot_convergence(history: dict[str, Array], record: dict[str, Any], axes: Axes) -> None:
+    rounds = history["iteration"] / record["local_steps"] if record["config"]["every_iteration"] else history["round"]
+    axes.set_yscale("log")
+    for index, (column, label) in enumerate(CURVES.items()):
+        if column in history and np.isfinite(values := plottable(history[column])).any():
+            axes.plot(rounds, values, label=label, **line_style(index))
+    title = f"{Path(record['method']).name} on {record['network']['name']}, Tₒ = {record['local_steps']}"
+    axes.set(xlabel="rounds", title=literal(record["config"]["name"] or title))
+    if tidy(axes).lines:
+        axes.legend(frameon=False, loc="lower right" if record["status"] == "diverged" else "upper right")
+
+
+def draw_convergence(folder: Path, record: dict[str, Any]) -> None:
+    figure = Figure(figsize=(7, 4.4))
+    axes = figure.add_axes((0.11, 0.12, 0.86, 0.8))
+    plot_convergence(read_curves(folder / HISTORY, record["history_rows"]), record, axes)
+    save(figure, folder / PLOT, dpi=120)

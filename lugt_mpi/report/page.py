@@ -1,0 +1,111 @@
+"""The report: one HTML page that needs no other file, with its figures and tables saved beside it."""
+
+import base64
+import html
+import warnings
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from lugt_mpi.base.files import atomic
+from lugt_mpi.base.units import counted
+from lugt_mpi.report import figures
+from lugt_mpi.report.series import Series
+from lugt_mpi.report.style import save
+from lugt_mpi.report.tables import Table, cost_table, time_caveats, time_table
+
+PAGE = "report.html"
+MOST_RUN_PANELS = 8
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #111; background: #fff; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+img { max-width: 100% } h2 { margin-top: 2.5rem; break-after: avoid } img, tr { break-inside: avoid }
+table { border-collapse: collapse; font-size: 0.85rem } thead { border-bottom: 2px solid #111 } .wide { overflow-x: auto }
+th, td { padding: 0.2rem 0.55rem; text-align: left } tbody tr { border-bottom: 1px solid #ddd }
+.number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
+@media print { table { font-size: 7.5pt } }
+"""
+CAVEATS = {
+    "one process": "Runs in one process measured no communication.",
+    "oversubscribed": "Oversubscribed runs had more ranks than cores, so their times include waiting for a core.",
+    "emulated": "Emulated runs waited for a modelled link, not a real one.",
+}
+
+
+class Page:
+    def __init__(self, folder: Path, title: str) -> None:
+        self._folder, self._title = folder, html.escape(title)
+        self._parts: list[str] = []
+
+    def section(self, heading: str, *paragraphs: str) -> None:
+        self._parts += [f"<h2>{html.escape(heading)}</h2>", *(f"<p>{html.escape(text)}</p>" for text in paragraphs if text)]
+
+    def figure(self, name: str, figure: Figure, description: str) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show such labels whole
+            save(figure, self._folder / f"{name}.png")
+            figure.set_layout_engine("none")  # it is laid out now
+            save(figure, self._folder / f"{name}.pdf")
+        image = base64.b64encode((self._folder / f"{name}.png").read_bytes()).decode()
+        width = round(100 * figure.get_figwidth())
+        self._parts.append(f'<img alt="{html.escape(description)}" width="{width}" src="data:image/png;base64,{image}">')
+
+    def table(self, table: Table) -> None:
+        table.write(self._folder)
+        self._parts.append(table.html())
+
+    def write(self) -> Path:
+        head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{self._title}</title>'
+        body = "\n".join([f"<h1>{self._title}</h1>", *self._parts])
+        with atomic(self._folder / PAGE) as file:
+            file.write(f'<!doctype html>\n<html lang="en">{head}<style>{STYLE}</style>\n{body}\n</html>\n'.encode())
+        return self._folder / PAGE
+
+
+def write_report(series: list[Series], folder: Path, refused: list[str]) -> Path:
+    page = Page(folder, "lugt-mpi report")
+    runs = [run for each in series for run in each.runs]
+    tolerances = ", ".join(sorted({f"{run.record['config']['tol']:g}" for run in runs}))
+    page.section(
+        "Cost to the tolerance",
+        f"{counted(len(runs), 'run')} at a tolerance of {tolerances}. Costs are medians over the seeds, with a run "
+        "that missed the tolerance counted as infinite. A dash means that half or more missed it.",
+        *(f"Not run: {reason}" for reason in refused),
+    )
+    page.table(cost_table(series))
+    page.figure("cost", figures.cost_figure(series), "Exchanges to the tolerance")
+    for along, name in figures.AXES.items():
+        about = "Lines are medians over the seeds, and bands reach from the lowest to the highest." * (along == "round")
+        page.section(f"Stationarity against {name}", about, caveats(series) * (along == "seconds"))
+        page.figure(f"error-{name.split()[0].strip(',')}", figures.error_figure(series, along), f"Stationarity against {name}")
+    for column, name in list(figures.COLUMNS.items())[1:]:
+        if having := _having(series, column):
+            page.section(f"{name.capitalize()} against rounds")
+            page.figure(name.replace(" ", "-"), figures.error_figure(having, "round", column), name)
+    if having := _having(series, "bound_left"):
+        page.section("Theorem 1", "Both sides of (6), with the lowest objective so far in place of f*. The theorem "
+                     "promises the inequality only at its own step sizes.")  # fmt: skip
+        page.figure("bound", figures.bound_figure(having[:MOST_RUN_PANELS]), "Both sides of the bound")
+    add_times(page, series)
+    page.section("Graphs")
+    page.figure("graphs", figures.graphs_figure(series), "The graphs")
+    return page.write()
+
+
+def add_times(page: Page, series: list[Series]) -> None:
+    timed = [each for each in series if each.runs[0].record["rounds"]]
+    timed = [each for each in timed if each.runs[0].record["ranks"] > 1] or timed[:1]
+    shown = timed[:: -(-len(timed) // MOST_RUN_PANELS) or 1]
+    some = f"The figure shows {len(shown)} of the series; each run's ranks.csv has the rest." * (len(shown) < len(series))
+    page.section("Time", "Seconds, as the mean over the ranks and the median over the seeds.", caveats(series), some)
+    page.table(time_table(series))
+    if shown:
+        page.figure("ranks", figures.ranks_figure(shown), "Each rank's compute, communication and monitor time")
+
+
+def caveats(series: list[Series]) -> str:
+    found = {caveat for each in series for run in each.runs for caveat in time_caveats(run.record)}
+    return " ".join(text for caveat, text in CAVEATS.items() if caveat in found)
+
+
+def _having(series: list[Series], column: str) -> list[Series]:
+    return [each for each in series if column in (each.runs[0].record["final"] or ())]

@@ -1,0 +1,77 @@
+"""Sort runs into series: those that differ only in their seed."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.results.saved import SavedRun
+
+NOT_A_DIFFERENCE = {"seed", "jit", "timeline", "record_every", "every_iteration", "topology", "agents", "directed"}
+
+
+class Series(NamedTuple):
+    panel: str  # the graph
+    label: str
+    runs: list[SavedRun]
+
+    def cost_to_tol(self, cost: str) -> float:
+        """The median over all seeds, where a run that missed the tolerance counts as infinite."""
+        costs = [run.record[f"{cost}_to_tol"] for run in self.runs]
+        return float(np.median([math.inf if each is None else each for each in costs]))
+
+    def failures(self) -> dict[str, int]:
+        missed = [run.record for run in self.runs if run.record["rounds_to_tol"] is None]
+        reasons = ["stalled" if record["stalled"] else record["status"] for record in missed]
+        return {reason: reasons.count(reason) for reason in sorted(set(reasons))}
+
+    def band(self, along: str, column: str) -> tuple[Array, Array, Array, Array]:
+        """Where, and the lowest, median and highest over the seeds. A run that has ended keeps its last value."""
+        curves = [run.curves for run in self.runs if len(run.curves.get(column, ()))]
+        if not curves:
+            return (np.empty(0),) * 4
+        where = max((each[along] for each in curves), key=lambda values: values[-1])
+        with np.errstate(all="ignore"):
+            logs = [np.log(np.nan_to_num(each[column], nan=1e300).clip(1e-300, 1e300)) for each in curves]
+            values = [np.interp(where, each[along], log) for each, log in zip(curves, logs, strict=True)]
+            low, median, high = np.exp(np.percentile(values, (0, 50, 100), axis=0))
+        return where, *(np.where(each > 1e-299, each, 0) for each in (low, median, high))  # type: ignore[return-value]
+
+
+def group_runs(runs: list[SavedRun]) -> list[Series]:
+    """A label names only the options in which the runs differ."""
+    options = [_options(run.record) for run in runs]
+    names = dict.fromkeys(name for each in options for name in each)
+    differing = [name for name in names if len({repr(each.get(name)) for each in options}) > 1] or ["method"]
+    grouped: dict[tuple[str, str], list[SavedRun]] = {}
+    for run, own in zip(runs, options, strict=True):
+        network = run.record["network"]
+        panel = f"{network['name']}, {network['agents']} agents"
+        shown = [name for name in differing if own.get(name) is not None and (name != "step_size" or not own["name"])]
+        label = ", ".join(_shown(name, own[name], options) for name in shown) or own["method"]
+        grouped.setdefault((panel, label), []).append(run)
+    return [Series(*key, grouped[key]) for key in sorted(grouped, key=lambda key: list(map(natural, key)))]
+
+
+def natural(text: str) -> list[Any]:
+    """Sorts T_o = 2 before T_o = 10."""
+    return [float(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text))]
+
+
+def _options(record: dict[str, Any]) -> dict[str, Any]:
+    options = {"name": None, "method": None, "local_steps": None}
+    options |= {name: value for name, value in record["config"].items() if name not in NOT_A_DIFFERENCE}
+    return options | {"method": record["method"], "local_steps": record["local_steps"], "ranks": record["ranks"]}
+
+
+def _shown(name: str, value: Any, everyone: list[dict[str, Any]]) -> str:
+    if name == "local_steps":
+        return f"T_o = {value}"
+    if isinstance(value, str) and name != "name":
+        paths = {each[name] for each in everyone if isinstance(each.get(name), str)}
+        value = Path(value).name if len({Path(path).name for path in paths}) == len(paths) else value
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return text if name in ("name", "method") else f"{name.replace('_', ' ')} {text}"

@@ -1,0 +1,58 @@
+"""One look for all figures: Okabe and Ito's colours, with dashes and markers that survive a grey print."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.files import atomic
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9")
+DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+MARKERS = "osD^vPX*"
+LONGEST_LABEL = 70
+
+
+def line_style(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "linestyle": DASHES[index % len(DASHES)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "markevery": (0.035 * (1 + index % 6), 0.22),
+        "markersize": 4.5,
+        "markerfacecolor": "white",
+        "linewidth": 1.4,
+    }
+
+
+def literal(text: str) -> str:
+    """A user's text, which Matplotlib must not read as mathematics."""
+    text = " ".join(text.split())
+    return (text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…").replace("$", r"\$")
+
+
+def panels(count: int, extra_height: float = 0.0) -> tuple[Figure, list[Axes]]:
+    columns = min(count, 2)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(9.0 if columns == 2 else 6.5, 3.2 * rows + extra_height), layout="constrained")
+    return figure, [tidy(figure.add_subplot(rows, columns, place + 1)) for place in range(count)]
+
+
+def tidy(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="0.9", linewidth=0.6)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def plottable(values: Array) -> Array:
+    """For a logarithmic axis: gaps for zeros, and for the overflow of a diverged run."""
+    return np.where((values > 0) & (values < 1e60), values, np.nan)
+
+
+def save(figure: Figure, path: Path, dpi: int = 150) -> None:
+    with atomic(path) as file:
+        figure.savefig(file, format=path.suffix[1:], dpi=dpi)

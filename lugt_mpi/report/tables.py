@@ -1,0 +1,108 @@
+"""Tables as CSV, LaTeX, HTML and plain text. In each, a user's text stays text."""
+
+import html
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lugt_mpi.base.files import atomic
+from lugt_mpi.report.series import Series
+from lugt_mpi.results.formats import write_csv
+
+LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "×": r"$\times$", "λ": r"$\lambda$"}
+    | {"\n": " ", "\r": " ", "–": "--"}
+)
+
+
+class Table(NamedTuple):
+    name: str
+    header: list[str]
+    rows: list[list[Any]]
+
+    def write(self, folder: Path) -> None:
+        write_csv(folder / f"{self.name}.csv", self.header, self.rows)
+        with atomic(folder / f"{self.name}.tex") as file:
+            file.write(self.latex().encode())
+
+    def latex(self) -> str:
+        top, *body = (" & ".join(cell.translate(LATEX) for cell in row) + r" \\" for row in self._cells())
+        columns = "".join("l" if text else "r" for text in self._is_text())
+        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+    def html(self) -> str:
+        sides = ["" if text else ' class="number"' for text in self._is_text()]
+
+        def row(tag: str, cells: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}{s}>{html.escape(c)}</{tag}>" for s, c in zip(sides, cells, strict=True)) + "</tr>"
+
+        top, *body = self._cells()
+        return f'<div class="wide"><table><thead>{row("th", top)}</thead>\n' + "\n".join(row("td", cells) for cells in body) + "</table></div>"
+
+    def lines(self) -> list[str]:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        formats = [f"{'<' if text else '>'}{width}" for text, width in zip(self._is_text(), widths, strict=True)]
+        return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
+
+    def _cells(self) -> list[list[str]]:
+        return [self.header, *([_shown(cell) for cell in row] for row in self.rows)]
+
+    def _is_text(self) -> list[bool]:
+        return [any(isinstance(row[column], str) for row in self.rows) for column in range(len(self.header))]
+
+
+def _shown(cell: Any) -> str:
+    if cell is None or isinstance(cell, str):
+        return "–" if cell is None else cell
+    return f"{cell:,.0f}" if cell >= 1000 or float(cell).is_integer() else f"{cell:.3g}"
+
+
+def finite(value: float) -> float | None:
+    if not math.isfinite(value):
+        return None
+    return int(value) if float(value).is_integer() else value
+
+
+def cost_table(series: list[Series]) -> Table:
+    costs = ("rounds", "exchanges", "bytes", "gradients", "seconds")
+    rows = []
+    for each in series:
+        steps = [run.record["step_size"] for run in each.runs if run.record["step_size"]]
+        failures = each.failures()
+        rows.append(
+            [
+                each.panel,
+                each.label,
+                len(each.runs),
+                sum(failures.values()),
+                float(np.median(steps)) if steps else None,
+                *(finite(each.cost_to_tol(cost)) for cost in costs),
+                ", ".join(f"{count} {reason}" for reason, count in failures.items()),
+            ]
+        )
+    return Table("cost", ["graph", "series", "runs", "failed", "step", *costs, "failures"], rows)
+
+
+def time_table(series: list[Series]) -> Table:
+    parts = ("loop", "compute", "communication", "monitor", "tuning")
+    rows = []
+    for each in series:
+        records = [run.record for run in each.runs]
+        medians = [float(np.median([record["seconds"][part] for record in records])) for part in parts]
+        caveats = sorted({caveat for record in records for caveat in time_caveats(record)})
+        rows.append([each.panel, each.label, records[0]["ranks"], *medians, ", ".join(caveats)])
+    return Table("time", ["graph", "series", "ranks", *parts, "note"], rows)
+
+
+def time_caveats(record: dict[str, Any]) -> list[str]:
+    holds = {
+        "one process": not record["communication_measured"],
+        "oversubscribed": record["environment"]["oversubscribed"],
+        "emulated": record["emulated"],
+    }
+    return [caveat for caveat, applies in holds.items() if applies]

@@ -1,0 +1,65 @@
+"""A finished run, read back from its folder."""
+
+import csv
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.files import read_text, reading
+from lugt_mpi.results import HISTORY, RANKS, RESULT
+from lugt_mpi.results.formats import read_json
+
+PLOTTED_ROWS = 2000
+
+
+def read_history(path: Path, every: int = 1) -> dict[str, Array]:
+    """Each column of a history: every so many rows, and the last."""
+    with reading(path, "a history"), path.open(encoding="utf-8-sig") as file:
+        names = file.readline().strip().split(",")
+        pieces, last = [np.empty((0, len(names)))], []
+        while lines := list(islice(file, every * max(1, 10_000 // every))):
+            pieces.append(np.loadtxt(lines[::every], delimiter=",", ndmin=2))
+            last = lines[-1:] if (len(lines) - 1) % every else []
+        pieces += [np.loadtxt(last, delimiter=",", ndmin=2)] if last else []
+        return dict(zip(names, np.concatenate(pieces).T, strict=True))
+
+
+def read_curves(path: Path, rows: int) -> dict[str, Array]:
+    """As much of a history as a figure can show."""
+    return read_history(path, max(1, rows // PLOTTED_ROWS))
+
+
+class SavedRun:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.record = read_json(self.folder / RESULT)
+        if not {"config", "status", "network"} <= self.record.keys():
+            raise InputError(f"{self.folder / RESULT} is not the result of a lugt-mpi run")
+
+    @cached_property
+    def curves(self) -> dict[str, Array]:
+        return read_curves(self.folder / HISTORY, self.record["history_rows"])
+
+    def ranks(self) -> list[dict[str, str]]:
+        with reading(self.folder / RANKS, "CSV"):
+            return list(csv.DictReader(read_text(self.folder / RANKS).splitlines()))
+
+    def arrays(self, name: str) -> dict[str, Array]:
+        with reading(self.folder / name, "an .npz file", BadZipFile), np.load(self.folder / name) as arrays:
+            return dict(arrays)
+
+
+def find_runs(folders: list[str]) -> list[SavedRun]:
+    """The runs in these folders, at any depth."""
+    found: dict[Path, SavedRun] = {}
+    for folder in map(Path, folders):
+        results = [folder] if folder.name == RESULT else sorted(folder.rglob(RESULT))
+        if not results:
+            raise InputError(f"there is no {RESULT} in {folder}: give the folder of a finished run or sweep")
+        found |= {path.resolve(): SavedRun(path.parent) for path in results}
+    return list(found.values())
