@@ -63,7 +63,9 @@ class Monitor:
             "mean_norm": squared_norms(means[0]),
         }
         if not self._brief:
-            figures["mean_gradient"] = squared_norms(sums["own_gradient" if "own_gradient" in sums else "tracked"]) / n**2
+            figures["mean_gradient"] = (
+                squared_norms(sums["own_gradient" if "own_gradient" in sums else "tracked"]) / n**2
+            )
         if self._tracker_scale is not None:
             figures["tracker_consensus_error"] = sums["spread"][1] / n
             figures["tracking_drift"] = np.sqrt(squared_norms(means[1] - self._tracker_scale / n * sums["tracked"]))

@@ -29,7 +29,7 @@ class Schedule:
         if end == 0:
             return np.array([[RECORD, 1]])
         rounds = np.arange(done + 1, end + 1)
-        moves = np.ones((len(rounds), 3, 2), dtype=np.int64)
+        moves: Array = np.ones((len(rounds), 3, 2), dtype=np.int64)
         talking, silent = (0, 1) if self.communicates is Communicates.FIRST else (1, 0)
         moves[:, talking, 0] = COMMUNICATE + (rounds - 1) % self.phases
         if self.starts_silent and done == 0:

@@ -105,7 +105,7 @@ def prepare(config: Config, group: Group, loaded: dict[str, Problem] | None = No
     agents = network["agents"]
     bounds = block_bounds(agents, group.size)
     shares = [group.scatter(cut(mixing.layers[layer], bounds) if mixing else None) for layer in range(layers)]
-    del mixing
+    mixing = None  # rank 0 has no more use for all the agents' weights
 
     loaded = {} if loaded is None else loaded
     key = problem_key(config, agents) if isinstance(config.data, str | None) else ""

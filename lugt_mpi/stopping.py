@@ -41,13 +41,12 @@ class Yardstick(NamedTuple):
     stationarity: float  # ‖∇f(x⁰)‖²
     gradient_size: float  # the mean of ‖∇f_i(x⁰)‖²
 
-    def error(self, figures: Figures) -> Array:
-        """What the tolerance bounds: the larger of relative stationarity and relative consensus error."""
-        error: Array = np.maximum(
+    def errors(self, figures: Figures) -> tuple[Array, Array]:
+        """What the tolerance bounds: relative stationarity and relative consensus error."""
+        return (
             figures["stationarity"] / max(self.stationarity, 1e-300),
             figures["consensus_error"] / np.maximum(1, figures["mean_norm"]),
         )
-        return error
 
     def diverged(self, figures: Figures) -> Array:
         finite = np.isfinite(figures["objective"] + figures["consensus_error"] + figures["mean_norm"])
@@ -74,7 +73,7 @@ class Referee:
         if (diverged := yardstick.diverged(figures)).any():
             self.diverged_at = int(rounds[diverged.argmax()])
             return Verdict(Status.DIVERGED)
-        errors = yardstick.error(figures)
+        errors = np.maximum(*yardstick.errors(figures))
         ends_a_round = np.append(np.diff(rounds) > 0, True)
         met = (errors <= self.tol) & ends_a_round & (self.tol > 0)
         if self.reached is None and met.any():

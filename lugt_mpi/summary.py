@@ -11,9 +11,7 @@ from lugt_mpi.methods import Needs
 from lugt_mpi.network import Group
 from lugt_mpi.setting import Setting
 
-OVERSUBSCRIBED = (
-    "Ranks outnumber cores: these times include waiting for a core, so they say little about a network."
-)
+OVERSUBSCRIBED = "Ranks outnumber cores: these times include waiting for a core, so they say little about a network."
 
 
 def labelled(label: str, text: str) -> str:
@@ -30,8 +28,14 @@ def ranks_line(group: Group) -> str:
 
 def problem_lines(setting: Setting) -> list[str]:
     problem = setting.problem
-    parts = [problem["name"], *([counted(problem["rows"], "row")] if "rows" in problem else []), f"m = {problem['dim']:,}"]
-    parts.append(f"{problem['regularizer']} regularizer with ρ = {problem['rho']:g}" if problem["rho"] else "no regularizer")
+    parts = [
+        problem["name"],
+        *([counted(problem["rows"], "row")] if "rows" in problem else []),
+        f"m = {problem['dim']:,}",
+    ]
+    parts.append(
+        f"{problem['regularizer']} regularizer with ρ = {problem['rho']:g}" if problem["rho"] else "no regularizer"
+    )
     notes = list(problem.get("notes", ()))
     if problem.get("agents_without_rows"):
         notes.append(f"agents with no rows, which only pass messages on: {problem['agents_without_rows']}")
@@ -98,10 +102,14 @@ def outcome(record: dict[str, Any], folder: Path, setting: Setting) -> list[str]
     return lines
 
 
+def cost_to_tol(record: dict[str, Any]) -> str:
+    return f"{counted(record['rounds_to_tol'], 'round')} and {counted(record['exchanges_to_tol'], 'exchange')}"
+
+
 def _verdict(record: dict[str, Any], folder: Path, setting: Setting) -> str:
     rounds, tol = counted(record["rounds"], "round"), setting.config.tol
     if record["status"] == "converged":
-        return f"Converged in {counted(record['rounds_to_tol'], 'round')} and {counted(record['exchanges_to_tol'], 'exchange')}."
+        return f"Converged in {cost_to_tol(record)}."
     if record["status"] == "interrupted":
         return f"Interrupted after {rounds}. Continue with: python -m lugt_mpi resume {shlex.quote(str(folder))}"
     if record["status"] == "diverged":
@@ -117,7 +125,7 @@ def _verdict(record: dict[str, Any], folder: Path, setting: Setting) -> str:
         return f"Not converged: {missed}. Minibatch noise sets a floor, which a smaller step or larger batch lowers."
     if setting.has_floor:
         verdict = "Stalled" if record["stalled"] else "Not converged"
-        return f"{verdict}: {missed}. {setting.method_name} is biased: with a constant step it stops short of the solution."
+        return f"{verdict}: {missed}. {setting.method_name} is biased, so it stops short of the solution."
     return f"Stalled: {missed}, and the error no longer falls." if record["stalled"] else f"Not converged: {missed}."
 
 
@@ -125,16 +133,25 @@ def _times(record: dict[str, Any]) -> list[str]:
     seconds = {name: show_seconds(value) for name, value in record["seconds"].items() if value is not None}
     timed = record["communication_measured"] or record["emulated"]
     communication = f"{'emulated ' * record['emulated']}communication {seconds['communication']}, " * timed
-    lines = [labelled("Time", f"loop {seconds['loop']}: compute {seconds['compute']}, {communication}monitor {seconds['monitor']}")]
+    lines = [
+        labelled(
+            "Time", f"loop {seconds['loop']}: compute {seconds['compute']}, {communication}monitor {seconds['monitor']}"
+        )
+    ]
     if (first := record["compiled"]["from_round"]) is not None:
         lines[0] += f" (compiled after round {first:,})" if first else " (compiled)"
     if not record["communication_measured"]:
         return [*lines, labelled("", "All agents ran in one process, so no communication was measured.")]
     if "wire" in seconds:
-        lines.append(labelled("", f"of communication, {seconds['wire']} on the wire and {seconds['waiting']} waiting for neighbours"))
+        lines.append(
+            labelled(
+                "", f"of communication, {seconds['wire']} on the wire and {seconds['waiting']} waiting for neighbours"
+            )
+        )
     traffic = f"{counted(record['messages'], 'message')}, {show_bytes(record['bytes_sent'])}"
     if (median := record["exchange_seconds"]["median"]) is not None:
-        traffic += f"; an exchange took {show_seconds(median)} (median), {show_seconds(record['exchange_seconds']['p99'])} (99%)"
+        tail = record["exchange_seconds"]["p99"]
+        traffic += f"; an exchange took {show_seconds(median)} (median), {show_seconds(tail)} (99th percentile)"
     lines.append(labelled("Traffic", traffic))
     for slow in record["stragglers"][:5]:
         against = f"{show_seconds(slow['compute'])} against a typical {show_seconds(slow['typical_compute'])}"

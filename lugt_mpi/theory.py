@@ -51,5 +51,7 @@ class Bound:
         return {"bound_left": sums[:-1] / iterations, "bound_right": right / iterations}
 
 
-def heterogeneity_term(alpha: float, smoothness: float, local_steps: int, zeta: float, agents: int, rate: float) -> float:
+def heterogeneity_term(
+    alpha: float, smoothness: float, local_steps: int, zeta: float, agents: int, rate: float
+) -> float:
     return 4 * (alpha * smoothness) ** 2 * local_steps * zeta / (agents * ((1 - rate) / 2) ** 2)

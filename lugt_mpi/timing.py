@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.files import atomic
+from lugt_mpi.base.memory import peak_memory
 from lugt_mpi.network import Group
 from lugt_mpi.network.wires import DURATION_BINS, Wires
 
@@ -33,6 +35,7 @@ class RankTimes(NamedTuple):
     bytes_sent: int
     exchange_median: float | None
     exchange_p99: float | None
+    peak_memory: int | None  # bytes
 
 
 TIMES, TRAFFIC = ("loop", "compute", "communication", "monitor"), ("messages", "bytes_sent")
@@ -61,6 +64,7 @@ def rank_times(group: Group, wires: Wires, method_seconds: float, monitor_second
         sum(each.exchanges * each.bytes_sent for each in channels),
         quantile(wires.durations, 0.5),
         quantile(wires.durations, 0.99),
+        peak_memory(),
     )
 
 
@@ -100,7 +104,8 @@ def stragglers(ranks: list[RankTimes]) -> list[dict[str, Any]]:
 def spans_of(wires: Wires, monitor_spans: list[list[float]], began: float) -> list[tuple[str, float, float]]:
     """This rank's first exchanges and monitor blocks, with the computing between them, from the common start."""
     last = wires.timeline[-1][1] if sum(each.exchanges for each in wires.channels) > len(wires.timeline) else np.inf
-    busy = [(*span, "exchange") for span in wires.timeline] + [(*span, "monitor") for span in monitor_spans]
+    busy = [(start, end, "exchange") for start, end in wires.timeline]
+    busy += [(start, end, "monitor") for start, end in monitor_spans]
     spans, now = [], began
     for start, end, name in sorted(span for span in busy if span[0] <= last):
         spans += [("compute", now - began, start - now), (name, start - began, end - start)]
@@ -112,14 +117,14 @@ def write_timeline(path: Path, each_rank: Iterable[tuple[str, list[tuple[str, fl
     """In the Trace Event format, one rank at a time."""
     import orjson
 
-    from lugt_mpi.base.files import atomic
-
     with atomic(path) as file:
         for rank, (host, spans) in enumerate(each_rank):
             place = {"pid": rank + 1, "tid": rank + 1}
             events = [{"ph": "M", "name": "process_name", **place, "args": {"name": f"rank {rank} on {host}"}}]
             for name, start, length in spans:  # in whole nanoseconds, so that rounding makes no spans overlap
                 first, last = round(start * 1e9), round((start + length) * 1e9)
-                events.append({"ph": "X", "name": name, **place, "ts": first / 1e3, "dur": max(0, last - first - 1) / 1e3})
+                events.append(
+                    {"ph": "X", "name": name, **place, "ts": first / 1e3, "dur": max(0, last - first - 1) / 1e3}
+                )
             file.write((b"," if rank else b'{"traceEvents":[') + orjson.dumps(events)[1:-1])
         file.write(b"]}\n")

@@ -12,6 +12,7 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.compiled import Compiler
 from lugt_mpi.engine import Engine
 from lugt_mpi.setting import Setting
+from lugt_mpi.standings import standings
 from lugt_mpi.stepper import EXCHANGES
 from lugt_mpi.stopping import Figures, Verdict
 
@@ -19,16 +20,16 @@ from lugt_mpi.stopping import Figures, Verdict
 class Stage(NamedTuple):
     ratio: float  # between neighbouring candidates
     reach: int  # candidates on each side of the best so far
-    share: float  # of the rounds that the leader is expected to need, which a race must run
-    drift: float  # by which that forecast may still grow in a lap
+    share: float  # of the way to the tolerance, in decades, that the leader must have come
+    drift: float  # by which the forecast of its rounds may still grow in a lap
     trailing: int  # candidates below the leader that stay in the race
 
 
-COARSE = Stage(2.5, 2, 0.15, 1.2, 1)
-FINE = Stage(2.5 ** (1 / 6), 5, 0.35, 1.1, 2)
+COARSE = Stage(2.5, 2, 0.1, 1.3, 1)
+FINE = Stage(2.5 ** (1 / 6), 5, 0.4, 1.07, 2)
 FINEST = Stage(2.5 ** (1 / 24), 3, 1.0, 1.0, 3)
 SHORT_RUN = 120  # such runs have a sharp optimum, and racing them to the end costs little
-FIRST_LAP, LAP_GROWTH = 8, 1.5
+FIRST_LAP, LAP_GROWTH = 8, 1.4
 LONGEST_RACE, RACE_TO_A_FLOOR = 20_000, 500
 MOST_MOVES = 10
 NUMBERS_AT_ONCE = 1 << 20  # in one vector of all the candidates on a rank
@@ -57,9 +58,9 @@ class Search:
     def __init__(self, setting: Setting, compiler: Compiler, interrupted: Callable[[], bool], most_rounds: int) -> None:
         self._setting, self._compiler, self._interrupted = setting, compiler, interrupted
         self._log_target = math.log(max(setting.config.tol or DEFAULT_TARGET, LOWEST_TARGET))
-        longest = RACE_TO_A_FLOOR if setting.has_floor else min(LONGEST_RACE, max(2000, 15 / setting.gap))
+        longest = RACE_TO_A_FLOOR if setting.has_floor else min(LONGEST_RACE, max(4000, 15 / setting.gap))
         self._longest = int(min(longest, max(most_rounds, 4 * FIRST_LAP)))
-        self._curves: list[Array] = []
+        self._blocks: list[Figures] = []
         self._races: list[dict[str, Any]] = []
         self._replayed = 0
         self._after_race: Callable[[], None] = lambda: None
@@ -78,13 +79,13 @@ class Search:
             best = self._bracket(_around(best.step, FINE), FINE)
         if best.rounds < min(SHORT_RUN, self._longest):
             best = self._best(_around(best.step, FINEST), FINEST)
-        cost = {name: sum(race[name] for race in self._races) for name in ("candidates", "rounds", "exchanges", "seconds")}
+        cost = {
+            name: sum(race[name] for race in self._races) for name in ("candidates", "rounds", "exchanges", "seconds")
+        }
         return Found(best.step, best.rounds, cost)
 
     def review(self, figures: Figures) -> Verdict:
-        yardstick = self._setting.yardstick
-        log_errors = np.log(yardstick.error(figures) + 1e-300)
-        self._curves.append(np.where(yardstick.diverged(figures), np.inf, log_errors))
+        self._blocks.append(figures)
         self._progress(f"step-size search: race {len(self._races) + 1}, round {figures['round'][-1]:,}")
         return Verdict()
 
@@ -111,7 +112,7 @@ class Search:
         """Long vectors leave room for only a few candidates at a time."""
         self._replayed += 1
         if self._replayed > len(self._races):
-            began, cost = time.perf_counter(), {"candidates": len(steps), "rounds": 0, "exchanges": 0}
+            began, cost = time.perf_counter(), {"candidates": len(steps), "rounds": 0, "exchanges": 0, "longest": 0}
             heats = -(-len(steps) // max(1, NUMBERS_AT_ONCE // self._setting.numbers_per_rank))
             steps = np.array([_short(step) for step in steps])
             winners = [self._race(heat, stage, cost) for heat in np.array_split(steps, heats)]
@@ -120,53 +121,45 @@ class Search:
         return Standing(*map(float, self._races[self._replayed - 1]["best"]))
 
     def _race(self, steps: Array, stage: Stage, cost: dict[str, int]) -> Standing:
-        setting, lap, forecast, self._curves = self._setting, FIRST_LAP, 0.0, []
+        setting, lap, earlier, self._blocks = self._setting, FIRST_LAP, np.zeros(2), []
+        # A race that ran longer has seen slow parts of the problem which a shorter one would miss.
+        shortest = max([2 / setting.gap, *(race["longest"] for race in self._races)])
         engine = self._engine(steps)
         try:
             while True:
                 engine.run(lap, self)
-                leader, kept = setting.group.from_root(partial(self._judge, steps, stage))
+                leader, distance, kept = setting.group.from_root(partial(self._judge, steps, stage))
                 # While the error falls ever more slowly, the forecast keeps growing and the order is not final.
-                steady = leader.rounds <= stage.drift * forecast and lap >= stage.share * leader.rounds
+                outlook = np.array([leader.rounds, distance])
+                steady = (outlook <= stage.drift * earlier).all() and leader.log_error < stage.share * self._log_target
                 alone = len(kept) == 0 or (len(kept) == 1 and len(steps) > 1 and lap > FIRST_LAP)
-                if lap >= min(leader.rounds, self._longest) or (steady and lap >= 2 / setting.gap) or alone:
-                    cost["rounds"] += lap
+                if lap >= min(leader.rounds, self._longest) or (steady and lap >= shortest) or alone:
+                    cost["rounds"], cost["longest"] = cost["rounds"] + lap, max(cost["longest"], lap)
                     cost["exchanges"] += engine.stepper.counts[EXCHANGES]
                     return leader
                 if len(kept) <= 0.75 * len(steps):
-                    steps, self._curves = steps[kept], [curves[:, kept] for curves in self._curves]
+                    steps = steps[kept]
+                    self._blocks = [
+                        {name: each[:, kept] if each.ndim > 1 else each for name, each in block.items()}
+                        for block in self._blocks
+                    ]
                     engine = self._narrowed(engine, steps, kept)
-                enough = max(1.2 * lap, stage.share * leader.rounds * stage.drift)
-                lap, forecast = math.ceil(min(self._longest, lap * LAP_GROWTH, enough)), leader.rounds
+                lap, earlier = math.ceil(min(self._longest, lap * LAP_GROWTH, leader.rounds + 1)), outlook
         finally:
             engine.wires.close()
 
-    def _judge(self, steps: Array, stage: Stage) -> tuple[Standing, Array]:
+    def _judge(self, steps: Array, stage: Stage) -> tuple[Standing, float, Array]:
         """The leader, and the candidates that are still worth their cost."""
-        curves = np.concatenate(self._curves)
-        standings = [self._standing(curve, step) for curve, step in zip(curves.T, steps.tolist(), strict=True)]
-        log_errors = np.array([standing.log_error for standing in standings])
-        lowest = log_errors.min()
-        # A small step may still be in a quick early phase that larger ones have left, which would flatter
-        # its forecast. So only those near the front are judged by it.
-        in_front = np.flatnonzero(log_errors <= max(lowest - 0.1 * min(lowest, 0), self._log_target))
-        leader = min(in_front, key=lambda index: standings[index])
-        may_drop = len(curves) > 3 / self._setting.gap and not self._setting.has_floor
-        far_behind = np.arange(len(steps)) < (min(leader, log_errors.argmin()) - stage.trailing) * may_drop
-        return standings[leader], np.flatnonzero(np.isfinite(log_errors) & ~far_behind)
-
-    def _standing(self, curve: Array, step: float) -> Standing:
-        if not np.isfinite(curve).all():
-            return Standing(math.inf, math.inf, step)
-        window, target = max(1, len(curve) // 8), self._log_target  # peaks over a window see through oscillations
-        now, before = float(curve[-window:].max()), float(curve[-3 * window : -2 * window].max())
-        if now <= target:
-            last_above = int(np.flatnonzero(curve > target).max(initial=0))
-            above, below = curve[last_above : last_above + 2].tolist()
-            return Standing(last_above + max(0, above - target) / max(above - below, 1e-9), now, step)
-        if self._setting.has_floor or now >= before:
-            return Standing(math.inf, now, step)
-        return Standing(len(curve) - window + 2 * window * (now - target) / (before - now), now, step)
+        setting = self._setting
+        figures = {name: np.concatenate([block[name] for block in self._blocks]) for name in self._blocks[0]}
+        rounds, log_errors, distance = standings(figures, steps, setting.yardstick, self._log_target)
+        if setting.has_floor:
+            rounds[log_errors > self._log_target] = np.inf
+        leader = int(rounds.argmin() if np.isfinite(rounds).any() else log_errors.argmin())
+        may_drop = figures["round"][-1] > 3 / setting.gap and not setting.has_floor
+        far_behind = np.arange(len(steps)) < (min(leader, int(log_errors.argmin())) - stage.trailing) * may_drop
+        standing = Standing(float(rounds[leader]), float(log_errors[leader]), float(steps[leader]))
+        return standing, distance, np.flatnonzero(np.isfinite(log_errors) & ~far_behind)
 
     def _engine(self, steps: Array) -> Engine:
         return Engine(self._setting, self._setting.with_step(steps[:, None]), self._compiler, pilot=True, expected=0)

@@ -12,6 +12,7 @@ from lugt_mpi.base.errors import InputError
 @contextmanager
 def reading(path: str | Path, kind: str, *malformed: type[Exception]) -> Iterator[None]:
     """Turn what a library raises on a bad file into one message that names the file."""
+    malformed += (ValueError, EOFError)
     try:
         yield
     except InputError:
@@ -20,7 +21,7 @@ def reading(path: str | Path, kind: str, *malformed: type[Exception]) -> Iterato
         raise InputError(f"cannot read {path}: {error.strerror or error}. Check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it again as {kind} in UTF-8") from None
-    except (ValueError, EOFError, *malformed) as error:
+    except malformed as error:
         raise InputError(f"{path} is not valid as {kind}: {str(error).strip()}") from None
 
 

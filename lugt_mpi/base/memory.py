@@ -14,6 +14,12 @@ def require_memory(needed: float, what: str, cure: str) -> None:
         limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     if needed > limit:
         raise InputError(
-            f"{what} would need about {show_bytes(needed)} of memory, "
-            f"and this host has {show_bytes(limit)}: {cure}"
+            f"{what} would need about {show_bytes(needed)} of memory, and this host has {show_bytes(limit)}: {cure}"
         )
+
+
+def peak_memory() -> int | None:
+    """The most bytes that this process has had resident, where the system says."""
+    with suppress(OSError, IndexError):
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return None

@@ -65,7 +65,9 @@ def _paper(options: dict[str, Any], session: Session) -> int:
     return _do_cells(paper_cells(options), launch, (0, 1), session, "paper")
 
 
-def _do_cells(cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str) -> int:
+def _do_cells(
+    cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str
+) -> int:
     from lugt_mpi.experiments.paper import write_paper
     from lugt_mpi.experiments.sweep import sweep
 
@@ -129,4 +131,12 @@ def _shard(options: dict[str, Any]) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-COMMANDS = {"run": _run, "resume": _resume, "sweep": _sweep, "paper": _paper, "report": _report, "inspect": _inspect, "advise": _advise}
+COMMANDS = {
+    "run": _run,
+    "resume": _resume,
+    "sweep": _sweep,
+    "paper": _paper,
+    "report": _report,
+    "inspect": _inspect,
+    "advise": _advise,
+}

@@ -39,7 +39,9 @@ def execute(arguments: list[str], interrupts: Interrupts) -> int:
     except RankError as error:
         return _fail(group, str(error), FAULT)
     except MemoryError as error:
-        return _fail(group, f"rank {group.rank} ran out of memory ({error}): use a smaller problem, or more hosts", BAD_INPUT)
+        return _fail(
+            group, f"rank {group.rank} ran out of memory ({error}): use a smaller problem, or more hosts", BAD_INPUT
+        )
     except (Exception, SystemExit) as error:
         message = f"rank {group.rank} failed:\n{traceback.format_exc().rstrip()}"
         if isinstance(error, OSError) and error.errno in DISK_TROUBLE:

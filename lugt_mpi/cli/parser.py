@@ -21,7 +21,14 @@ COMMANDS = {
     "resume": "continue an interrupted run or sweep",
     "advise": "measure this network and say which method, T_o, gossip and step finish soonest",
 }
-LISTS = {"method": "methods", "topology": "topologies", "gossip": "gossips", "local_steps": "", "step_size": "step_sizes", "seed": "seeds"}
+LISTS = {
+    "method": "methods",
+    "topology": "topologies",
+    "gossip": "gossips",
+    "local_steps": "",
+    "step_size": "step_sizes",
+    "seed": "seeds",
+}
 ONLY = {
     "paper": ("seed", "tol", "latency", "bandwidth", "jit", *LAUNCH_OPTIONS),
     "resume": ("jit", "no_plot", "quiet", "checkpoint_every", "max_time", "timeout"),

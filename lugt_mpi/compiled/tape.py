@@ -48,7 +48,7 @@ class Symbol:
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: Any) -> "Symbol":
-        return self * (1 / divisor)
+        return self.__mul__(1 / divisor)
 
     def __neg__(self) -> "Symbol":
         return self * -1

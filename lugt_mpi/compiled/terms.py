@@ -37,9 +37,10 @@ def require_compilable(objective: Objective) -> None:
     term = objective.term
     if objective.batches or not isinstance(term, Quadratic | LinearModel):
         raise InputError("minibatches and your own objectives run in NumPy")
-    if isinstance(term, LinearModel) and not is_sparse(term.features):
-        if term.features.size * term.classes > LARGEST_DENSE * term.agents:
-            raise InputError("dense rows of this size are quicker in NumPy")
+    if isinstance(term, Quadratic) or is_sparse(term.features):
+        return
+    if term.features.size * term.classes > LARGEST_DENSE * term.agents:
+        raise InputError("dense rows of this size are quicker in NumPy")
 
 
 def terms_of(objective: Objective) -> Terms:
@@ -58,7 +59,7 @@ def terms_of(objective: Objective) -> Terms:
         agent_starts=term.starts.astype(np.int64),
         row_starts=rows.indptr.astype(np.uint64),
         columns=rows.indices.astype(np.uint32),
-        entries=np.require(rows.data, float, "CW"),
-        targets=np.require(term.targets, float, "CW"),
+        entries=np.require(rows.data, float, ["C", "W"]),
+        targets=np.require(term.targets, float, ["C", "W"]),
         scores=np.empty(term.classes),
     )

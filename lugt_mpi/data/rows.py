@@ -61,10 +61,12 @@ def checked_rows(features: Any, targets: Any, source: str) -> Rows:
         bad_features = np.searchsorted(features.indptr, np.flatnonzero(~np.isfinite(features.data)), "right") - 1
     else:
         bad_features = np.flatnonzero(~np.isfinite(features).all(axis=1))
-    bad_targets = np.flatnonzero(~np.isfinite(targets)) if targets.dtype.kind == "f" else []
+    bad_targets = np.flatnonzero(~np.isfinite(targets) if targets.dtype.kind == "f" else targets == "")
     for name, bad in (("A", bad_features), ("b", bad_targets)):
         if len(bad):
-            raise InputError(f"{source}: {name} is not finite in row {bad[0] + 1}. Remove or replace the value")
+            raise InputError(
+                f"{source}: {name} is missing or not finite in row {bad[0] + 1}. Remove or replace the value"
+            )
     return Rows(features, targets, source)
 
 

@@ -161,9 +161,7 @@ def _choose_columns(names: list[str], width: int, path: str, options: TableOptio
     ignored = {find(each.strip()) for each in (options.ignore_columns or "").split(",") if each.strip()}
     used = [column for column in range(width) if column not in ignored]
     if names and not names[0] and 0 in used and options.label_column != "1":
-        raise InputError(
-            f"{path}: column 1 has no name, like a saved row index. Name it, or use --ignore-columns 1"
-        )
+        raise InputError(f"{path}: column 1 has no name, like a saved row index. Name it, or use --ignore-columns 1")
     label = find(options.label_column) if options.label_column else max(used, default=0)
     features = [column for column in used if column != label]
     if not features:

@@ -100,17 +100,25 @@ def _try_all(configs: list[Config], session: Session, methods_given: bool) -> tu
     for index, config in enumerate(configs):
         if config.method == "push-pull" and tried and not methods_given:  # it is there for directed graphs
             continue
-        session.observer.progress(f"[{index + 1}/{len(configs)}] {config.method}, {config.gossip} gossip, T_o = {config.local_steps}")
+        session.observer.progress(
+            f"[{index + 1}/{len(configs)}] {config.method}, {config.gossip} gossip, T_o = {config.local_steps}"
+        )
         try:
             with prepare(config, session.group, session.loaded) as setting:
                 if not link:
-                    session.say(*summary.problem_lines(setting), summary.network_line(setting), summary.ranks_line(session.group))
+                    session.say(
+                        *summary.problem_lines(setting),
+                        summary.network_line(setting),
+                        summary.ranks_line(session.group),
+                    )
                     link = _measure_link(setting)
                 # On a complete graph the gossip schemes coincide.
                 key = config.method, config.local_steps, setting.network["gossip_depth"], round(setting.gap, 9)
                 if key not in seen:
                     seen.add(key)
-                    tried.append(_try(setting, session, pilots, min((each.seconds for each in tried), default=math.inf)))
+                    tried.append(
+                        _try(setting, session, pilots, min((each.seconds for each in tried), default=math.inf))
+                    )
         except UnsuitedError as error:
             refusal = error
     if not tried and refusal:
@@ -143,7 +151,9 @@ def _try(setting: Setting, session: Session, pilots: Compiler, best_seconds: flo
     return timed._replace(step_size=found.step, rounds=np.ceil(found.expected_rounds).item())
 
 
-def _timed(setting: Setting, trial: Trial, step: float, expected_rounds: float, seconds: float = TIMED_SECONDS) -> Candidate:
+def _timed(
+    setting: Setting, trial: Trial, step: float, expected_rounds: float, seconds: float = TIMED_SECONDS
+) -> Candidate:
     """Time real rounds on the real links, compiled if a run of the expected length would be."""
     config, group = setting.config, setting.group
     compiler = Compiler(config.jit)
@@ -161,7 +171,17 @@ def _timed(setting: Setting, trial: Trial, step: float, expected_rounds: float, 
         group.sum(per_round)
         total, communication, exchanges = group.broadcast(per_round.tolist())
         compiled = engine.position.compiled_from is not None
-    return Candidate(config.method, config.gossip, setting.local_steps, step, math.inf, exchanges, total - communication, max(total, 1e-9), compiled)
+    return Candidate(
+        config.method,
+        config.gossip,
+        setting.local_steps,
+        step,
+        math.inf,
+        exchanges,
+        total - communication,
+        max(total, 1e-9),
+        compiled,
+    )
 
 
 def _confirm(tried: list[Candidate], base: Config, session: Session) -> list[Candidate]:
@@ -196,11 +216,17 @@ def _command(options: dict[str, Any], best: Candidate, ranks: int) -> str:
     for name, value in (options | chosen).items():
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
         if name not in ("out", "overwrite", "quiet", "max_time") and value is not False:
-            words += [flag_of(name)] if value is True else [flag_of(name), ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+            words += (
+                [flag_of(name)]
+                if value is True
+                else [flag_of(name), ",".join(map(str, value)) if isinstance(value, list) else str(value)]
+            )
     return shlex.join(words)
 
 
-def _present(folder: Path, ranked: list[Candidate], link: dict[str, float], command: str, config: Config, session: Session) -> None:
+def _present(
+    folder: Path, ranked: list[Candidate], link: dict[str, float], command: str, config: Config, session: Session
+) -> None:
     from lugt_mpi.report.figures import time_figure
     from lugt_mpi.report.style import save
     from lugt_mpi.report.tables import Table
@@ -210,14 +236,38 @@ def _present(folder: Path, ranked: list[Candidate], link: dict[str, float], comm
     emulated, crowded = bool(config.latency or config.bandwidth), session.group.layout.oversubscribed
     if not config.no_plot:
         curves = itertools.groupby(sorted(finite), lambda each: f"{Path(each.method).name}, {each.gossip}")
-        save(time_figure({name: [(e.local_steps, e.seconds) for e in members] for name, members in curves}), folder / ADVICE_PLOT)
+        save(
+            time_figure({name: [(e.local_steps, e.seconds) for e in members] for name, members in curves}),
+            folder / ADVICE_PLOT,
+        )
     candidates = [{**each._asdict(), "predicted_seconds": each.seconds} for each in ranked]
     about = {"link": link, "emulated": emulated, "oversubscribed": crowded}
-    write_json(folder / ADVICE, {"format_version": FORMAT_VERSION, "best": candidates[0], "command": command, **about, "candidates": candidates})
+    write_json(
+        folder / ADVICE,
+        {
+            "format_version": FORMAT_VERSION,
+            "best": candidates[0],
+            "command": command,
+            **about,
+            "candidates": candidates,
+        },
+    )
 
-    rows = [[*each[:4], ("" if each.confirmed else "~") + f"{each.rounds:,.0f}", show_seconds(each.seconds_per_round), show_seconds(each.seconds)] for each in finite[:10]]
+    rows = [
+        [
+            *each[:4],
+            ("" if each.confirmed else "~") + f"{each.rounds:,.0f}",
+            show_seconds(each.seconds_per_round),
+            show_seconds(each.seconds),
+        ]
+        for each in finite[:10]
+    ]
     session.say(
-        summary.labelled("Link", f"{'emulated, ' * emulated}latency {show_seconds(link['latency'])}, bandwidth {link['bandwidth'] / 1e6:,.1f} Mbit/s"),
+        summary.labelled(
+            "Link",
+            f"{'emulated, ' * emulated}latency {show_seconds(link['latency'])}, "
+            f"bandwidth {link['bandwidth'] / 1e6:,.1f} Mbit/s",
+        ),
         summary.labelled("Step", f"{show_seconds(best.compute_per_round / best.local_steps)} of computing in each"),
         "",
         *Table("", ["method", "gossip", "T_o", "step", "rounds", "a round", "predicted"], rows).lines(),

@@ -53,7 +53,9 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
 
     page = Page(folder, "Gradient tracking with local updates: the paper's experiment")
     tol = runs[0].record["config"]["tol"]
-    page.section("Table I", f"Rounds to a tolerance of {tol:g} with {AGENTS} agents. At the published steps:", *findings)
+    page.section(
+        "Table I", f"Rounds to a tolerance of {tol:g} with {AGENTS} agents. At the published steps:", *findings
+    )
     page.table(table)
     if draw:
         _figure(page, "figure1", "Figure 1, at the published steps", published, "round")
@@ -63,7 +65,16 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
         add_times(page, group_runs(runs[::2]))
         page.section("Graphs")
         page.figure("graphs", figures.graphs_figure(published), "The four graphs")
-    return ["", *table.lines(), "", "At the published steps:", *findings, caveats(published), "", f"Wrote {page.write()}"]
+    return [
+        "",
+        *table.lines(),
+        "",
+        "At the published steps:",
+        *findings,
+        caveats(published),
+        "",
+        f"Wrote {page.write()}",
+    ]
 
 
 def _figure(page: Any, name: str, title: str, series: "list[Series]", along: str, about: str = "") -> None:
@@ -79,7 +90,8 @@ def _finding(graph: str, rounds: list[int | None]) -> str:
     if len(reached) < len(rounds):
         return f"On the {graph} graph, {len(rounds) - len(reached)} of the runs missed the tolerance."
     if min(reached) > 0.95 * reached[0]:
-        return f"On the {graph} graph local steps gain nothing: every T_o takes {min(reached):,} to {max(reached):,} rounds."
+        spread = f"{min(reached):,} to {max(reached):,}"
+        return f"On the {graph} graph local steps gain nothing: every T_o takes {spread} rounds."
     shape = "grows with T_o" if reached == sorted(reached, reverse=True) else "is not monotone in T_o"
     return (
         f"On the {graph} graph local steps take {reached[0]} rounds down to {min(reached)}, at "

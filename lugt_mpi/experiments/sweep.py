@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from lugt_mpi.run import Observer, Session, resume, run
 from lugt_mpi.run.journal import fingerprint, require_same_inputs
 from lugt_mpi.run.start import finished_result, taken
 from lugt_mpi.setting import DEFAULT_LOCAL_STEPS, UnsuitedError, prepare
+from lugt_mpi.summary import cost_to_tol
 
 # In this order, so that neighbouring cells share their loaded data.
 AXES = ("seed", "topology", "method", "gossip", "local_steps", "step_size")
@@ -58,7 +60,9 @@ def cell_name(cell: dict[str, Any]) -> str:
     return re.sub(r"[^\w.-]", "-", shown, flags=re.ASCII) + "_" + _digest(_set_options(cell))
 
 
-def sweep(cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str = "sweep") -> Outcome:
+def sweep(
+    cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str = "sweep"
+) -> Outcome:
     """Do the cells of this shard that have no result yet. The same sweep finds the same folder by default."""
     group = session.group
     out = launch.get("out") or f"runs/{kind}-{_digest([_set_options(cell) for cell in cells])}"
@@ -68,14 +72,15 @@ def sweep(cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int,
         part = f", shard {shard[0]} of {shard[1]}" * (shard[1] > 1)
         session.say(f"{counted(len(own), 'cell')}{part}, in {folder}")
         quiet = replace(session, observer=Observer(), runs=len(cells))
-        done, began, worked = [], time.monotonic(), 0
+        done: list[Path] = []
+        began, worked = time.monotonic(), 0
         for index, cell in enumerate(own):
             path = folder / "cells" / cell_name(cell)
             quiet.observer = _WithinCell(session.observer, f"[{index + 1}/{len(own)}]")
             try:
                 record, fresh = _cell(cell, path, launch, quiet)
             except UnsuitedError as error:
-                group.on_root(lambda path=path, error=error: _refuse(path, str(error)))  # type: ignore[misc]
+                group.on_root(partial(_refuse, path, str(error)))
                 ending, fresh = f"not run: {error}", False
             else:
                 ending = _ending(record) + " (kept)" * (not fresh)
@@ -84,7 +89,10 @@ def sweep(cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int,
                 done.append(path)
             worked += fresh
             left = (time.monotonic() - began) / max(1, worked) * (len(own) - index - 1)
-            session.say(f"[{index + 1}/{len(own)}] {_describe(cell)}: {ending}" + f"; about {show_seconds(left)} left" * (fresh and left > 1))
+            session.say(
+                f"[{index + 1}/{len(own)}] {_describe(cell)}: {ending}"
+                + f"; about {show_seconds(left)} left" * (fresh and left > 1)
+            )
         return Outcome(folder, done, False)
 
 
@@ -114,12 +122,17 @@ def _cell(cell: dict[str, Any], path: Path, launch: dict[str, Any], session: Ses
     group = session.group
     launch = {**launch, "out": str(path), "no_plot": True}
     config = Config.of({**cell, **launch, "overwrite": True})
-    begun = group.from_root(lambda: not launch.get("overwrite") and any((path / n).exists() for n in (CHECKPOINT, RESULT)))
+    begun = group.from_root(
+        lambda: not launch.get("overwrite") and any((path / n).exists() for n in (CHECKPOINT, RESULT))
+    )
     if not begun:
         return run(config, session), True
     if (record := group.from_root(lambda: finished_result(path))) is None:
         return resume(path, session, launch), True
-    if any("/" in str(cell[name]) or ":" in str(cell[name]) for name in ("data", "test_data", "problem", "topology", "weights")):
+    if any(
+        "/" in str(cell[name]) or ":" in str(cell[name])
+        for name in ("data", "test_data", "problem", "topology", "weights")
+    ):
         with prepare(config, group, session.loaded) as setting:
             require_same_inputs(record["fingerprint"], fingerprint(setting), path)
     return record, False
@@ -130,7 +143,9 @@ def _write_plan(folder: Path, cells: list[dict[str, Any]], kind: str) -> None:
 
     if (folder / RESULT).exists() or (folder / CHECKPOINT).exists():
         raise InputError(f"{folder} holds a single run: choose another --out")
-    write_json(folder / SWEEP, {"format_version": FORMAT_VERSION, "kind": kind, "cells": list(map(_set_options, cells))})
+    write_json(
+        folder / SWEEP, {"format_version": FORMAT_VERSION, "kind": kind, "cells": list(map(_set_options, cells))}
+    )
 
 
 def _refuse(path: Path, reason: str) -> None:
@@ -158,5 +173,5 @@ def _describe(cell: dict[str, Any]) -> str:
 
 def _ending(record: dict[str, Any]) -> str:
     if record["status"] == "converged":
-        return f"{counted(record['rounds_to_tol'], 'round')}, {counted(record['exchanges_to_tol'], 'exchange')}"
+        return cost_to_tol(record)
     return f"{'stalled' if record['stalled'] else record['status']} after {counted(record['rounds'], 'round')}"

@@ -93,7 +93,9 @@ def _from_rows(config: Config, group: Group, agents: int, own: range) -> Parts:
     may_keep_gram = problem == "least-squares" and not config.batch_size
     if generated:
         samples, dim = config.samples, config.dim
-        as_generated = not any(map(config.is_set, ("intercept", "standardize", "test_fraction", "test_data", "partition")))
+        as_generated = not any(
+            map(config.is_set, ("intercept", "standardize", "test_fraction", "test_data", "partition"))
+        )
         if may_keep_gram and as_generated and gram_is_cheaper(dim, samples * dim):
             # One agent's rows at a time, so that many agents fit.
             _require_room(group, samples * dim + len(own) * dim * (dim + STATE_COPIES))
@@ -110,7 +112,9 @@ def _from_rows(config: Config, group: Group, agents: int, own: range) -> Parts:
     counted = [train.size, sum(part.size for part in held.test), int((held.counts == 0).sum()), held.digest]
     all_rows, test_rows, empty, digest = group.combine(counted, lambda each: [*map(sum, zip(*each, strict=True))])
     if not all_rows or (held.test and not test_rows):
-        raise InputError(f"there are no rows to {'test' if all_rows else 'train'} on: check the data and --test-fraction")
+        raise InputError(
+            f"there are no rows to {'test' if all_rows else 'train'} on: check the data and --test-fraction"
+        )
     standard = columns.standardization(train.features, all_rows, group) if config.standardize else None
     facts |= {
         "rows": all_rows,

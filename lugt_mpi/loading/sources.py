@@ -72,7 +72,7 @@ def _read(source: Any, config: Config, name: str) -> Rows:
         return read_rows(os.fspath(source), options)
     if not (isinstance(source, list | tuple) and len(source) == 2):
         raise InputError(f"{name} must be a pair (A, b)")
-    return checked_rows(*source, name)
+    return checked_rows(source[0], source[1], name)
 
 
 def _own_rows(config: Config, own: range) -> Holdings:

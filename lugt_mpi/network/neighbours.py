@@ -55,7 +55,9 @@ class MpiNeighbours:
         while self._requests and not self._waiter.abandoned:
             self._requests.pop().Free()
 
-    def _plan(self, persistent: Callable[..., MPI.Prequest], once: Callable[..., MPI.Request], buffers: Any) -> Transfer:
+    def _plan(
+        self, persistent: Callable[..., MPI.Prequest], once: Callable[..., MPI.Request], buffers: Any
+    ) -> Transfer:
         begin: Callable[[], MPI.Request | None]
         try:
             planned = persistent(*buffers)

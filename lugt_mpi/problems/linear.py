@@ -60,7 +60,7 @@ class LinearModel:
 
     def smoothness(self, start: Array) -> Array:
         norms = [_squared_norm(self.features[first:end]) for first, end in pairwise(self.starts)]
-        return self.scale * self.loss.curvature * np.array(norms)
+        return np.multiply(norms, self.scale * self.loss.curvature)
 
     @cached_property
     def _by_agent(self) -> tuple[Matrix, Matrix, Array]:

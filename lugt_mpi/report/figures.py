@@ -112,10 +112,17 @@ def _draw_graph(axes: Axes, run: SavedRun) -> None:
     axes.add_collection(LineCollection([places[list(edge)] for edge in graph.edges], color="0.55", lw=0.6, zorder=1))
     if one_way:
         tails, heads = places[np.array(one_way).T]
-        arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "color": "0.55", "width": 0.003, "headwidth": 8}
+        arrows: dict[str, Any] = {
+            "angles": "xy",
+            "scale_units": "xy",
+            "scale": 1,
+            "color": "0.55",
+            "width": 0.003,
+            "headwidth": 8,
+        }
         axes.quiver(*tails.T, *(0.8 * (heads - tails)).T, **arrows)
     numbered = agents <= 50
-    axes.scatter(*places.T, s=130 if numbered else 12, color="white", edgecolor=COLOURS[0], zorder=2)
+    axes.scatter(places[:, 0], places[:, 1], s=130 if numbered else 12, color="white", edgecolor=COLOURS[0], zorder=2)
     for agent, (x, y) in enumerate(places if numbered else ()):
         axes.text(x, y, str(agent), fontsize=6, ha="center", va="center")
     axes.set_aspect("equal")
@@ -131,7 +138,9 @@ def ranks_figure(series: list[Series]) -> Figure:
         bottom, bars = np.zeros(len(ranks)), []
         for (part, hatch), colour in zip(parts.items(), COLOURS, strict=False):
             seconds = np.array([float(rank[part]) for rank in ranks])
-            bars.append(axes.bar(range(len(ranks)), seconds, bottom=bottom, color=colour, hatch=hatch, ec="white", lw=0))
+            bars.append(
+                axes.bar(range(len(ranks)), seconds, bottom=bottom, color=colour, hatch=hatch, ec="white", lw=0)
+            )
             bottom += seconds
         axes.set(xlabel="rank", ylabel="seconds", xlim=(-1, len(ranks)))
         axes.set_title(f"{literal(each.panel)}\n{_label(each.label)}", fontsize=10)

@@ -17,9 +17,11 @@ from lugt_mpi.report.tables import Table, cost_table, time_caveats, time_table
 PAGE = "report.html"
 MOST_RUN_PANELS = 8
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #111; background: #fff; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #111; background: #fff }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 img { max-width: 100% } h2 { margin-top: 2.5rem; break-after: avoid } img, tr { break-inside: avoid }
-table { border-collapse: collapse; font-size: 0.85rem } thead { border-bottom: 2px solid #111 } .wide { overflow-x: auto }
+table { border-collapse: collapse; font-size: 0.85rem } thead { border-bottom: 2px solid #111 }
+.wide { overflow-x: auto }
 th, td { padding: 0.2rem 0.55rem; text-align: left } tbody tr { border-bottom: 1px solid #ddd }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
 @media print { table { font-size: 7.5pt } }
@@ -37,7 +39,10 @@ class Page:
         self._parts: list[str] = []
 
     def section(self, heading: str, *paragraphs: str) -> None:
-        self._parts += [f"<h2>{html.escape(heading)}</h2>", *(f"<p>{html.escape(text)}</p>" for text in paragraphs if text)]
+        self._parts += [
+            f"<h2>{html.escape(heading)}</h2>",
+            *(f"<p>{html.escape(text)}</p>" for text in paragraphs if text),
+        ]
 
     def figure(self, name: str, figure: Figure, description: str) -> None:
         with warnings.catch_warnings():
@@ -47,7 +52,9 @@ class Page:
             save(figure, self._folder / f"{name}.pdf")
         image = base64.b64encode((self._folder / f"{name}.png").read_bytes()).decode()
         width = round(100 * figure.get_figwidth())
-        self._parts.append(f'<img alt="{html.escape(description)}" width="{width}" src="data:image/png;base64,{image}">')
+        self._parts.append(
+            f'<img alt="{html.escape(description)}" width="{width}" src="data:image/png;base64,{image}">'
+        )
 
     def table(self, table: Table) -> None:
         table.write(self._folder)
@@ -76,7 +83,9 @@ def write_report(series: list[Series], folder: Path, refused: list[str]) -> Path
     for along, name in figures.AXES.items():
         about = "Lines are medians over the seeds, and bands reach from the lowest to the highest." * (along == "round")
         page.section(f"Stationarity against {name}", about, caveats(series) * (along == "seconds"))
-        page.figure(f"error-{name.split()[0].strip(',')}", figures.error_figure(series, along), f"Stationarity against {name}")
+        page.figure(
+            f"error-{name.split()[0].strip(',')}", figures.error_figure(series, along), f"Stationarity against {name}"
+        )
     for column, name in list(figures.COLUMNS.items())[1:]:
         if having := _having(series, column):
             page.section(f"{name.capitalize()} against rounds")
@@ -95,7 +104,9 @@ def add_times(page: Page, series: list[Series]) -> None:
     timed = [each for each in series if each.runs[0].record["rounds"]]
     timed = [each for each in timed if each.runs[0].record["ranks"] > 1] or timed[:1]
     shown = timed[:: -(-len(timed) // MOST_RUN_PANELS) or 1]
-    some = f"The figure shows {len(shown)} of the series; each run's ranks.csv has the rest." * (len(shown) < len(series))
+    some = f"The figure shows {len(shown)} of the series; each run's ranks.csv has the rest." * (
+        len(shown) < len(series)
+    )
     page.section("Time", "Seconds, as the mean over the ranks and the median over the seeds.", caveats(series), some)
     page.table(time_table(series))
     if shown:

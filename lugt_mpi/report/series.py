@@ -58,7 +58,9 @@ def group_runs(runs: list[SavedRun]) -> list[Series]:
 
 def natural(text: str) -> list[Any]:
     """Sorts T_o = 2 before T_o = 10."""
-    return [float(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text))]
+    return [
+        float(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text))
+    ]
 
 
 def _options(record: dict[str, Any]) -> dict[str, Any]:

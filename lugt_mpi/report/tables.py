@@ -32,16 +32,26 @@ class Table(NamedTuple):
     def latex(self) -> str:
         top, *body = (" & ".join(cell.translate(LATEX) for cell in row) + r" \\" for row in self._cells())
         columns = "".join("l" if text else "r" for text in self._is_text())
-        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+        return "\n".join(
+            [rf"\begin{{tabular}}{{{columns}}}", r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+        )
 
     def html(self) -> str:
         sides = ["" if text else ' class="number"' for text in self._is_text()]
 
         def row(tag: str, cells: list[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}{s}>{html.escape(c)}</{tag}>" for s, c in zip(sides, cells, strict=True)) + "</tr>"
+            return (
+                "<tr>"
+                + "".join(f"<{tag}{s}>{html.escape(c)}</{tag}>" for s, c in zip(sides, cells, strict=True))
+                + "</tr>"
+            )
 
         top, *body = self._cells()
-        return f'<div class="wide"><table><thead>{row("th", top)}</thead>\n' + "\n".join(row("td", cells) for cells in body) + "</table></div>"
+        return (
+            f'<div class="wide"><table><thead>{row("th", top)}</thead>\n'
+            + "\n".join(row("td", cells) for cells in body)
+            + "</table></div>"
+        )
 
     def lines(self) -> list[str]:
         cells = self._cells()

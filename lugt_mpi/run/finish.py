@@ -44,7 +44,10 @@ def finish(
         from lugt_mpi.results.formats import read_json, write_csv, write_json
 
         record = _record(setting, journal, engine, status, ranks, durations)
-        record["compiled"] = {"from_round": engine and engine.position.compiled_from, "obstacle": compiler.obstacle or None}
+        record["compiled"] = {
+            "from_round": engine and engine.position.compiled_from,
+            "obstacle": compiler.obstacle or None,
+        }
         write_csv(folder / results.RANKS, timing.RankTimes._fields, ranks)
         _write_graph(setting, folder)
         if not setting.config.no_plot and status is not Status.INTERRUPTED:
@@ -122,7 +125,11 @@ def _record(
         "error": referee.error if status is not Status.DIVERGED else None,
         "final": notes.final,
         "history_rows": notes.history_rows,
-        "seconds": {**totals, "tuning": (notes.tuning or {}).get("seconds", 0.0), "checkpoint": journal.checkpoint_seconds},
+        "seconds": {
+            **totals,
+            "tuning": (notes.tuning or {}).get("seconds", 0.0),
+            "checkpoint": journal.checkpoint_seconds,
+        },
         "exchange_seconds": {"median": timing.quantile(durations, 0.5), "p99": timing.quantile(durations, 0.99)},
         "stragglers": timing.stragglers(ranks),
         "communication_measured": setting.group.size > 1,

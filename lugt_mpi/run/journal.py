@@ -72,6 +72,7 @@ class Journal:
         self.earlier_totals, self.checkpoint_seconds = notes.totals, 0.0
         self._setting, self._session, self._group = setting, session, setting.group
         self._history: HistoryFile | None = None
+        self._bound: Bound | None = None
         self._saved_at = time.monotonic()
         notes.launches += 1
         self._open()
@@ -131,7 +132,7 @@ class Journal:
         ranks = list(self._group.gather(engine.times(probe=False)))
         if self._history:
             notes.position, notes.counts = asdict(engine.position), engine.stepper.counts
-            notes.referee, notes.bound = asdict(self.referee), self._bound and asdict(self._bound)
+            notes.referee, notes.bound = asdict(self.referee), asdict(self._bound) if self._bound else None
             notes.history_bytes, notes.totals = self._history.sync(), timing.totals(ranks, self.earlier_totals)
         state = [(f"state_{name}", vector) for name, vector in engine.stepper.state._asdict().items()]
         arrays = [*state, ("pending", pending.swapaxes(0, 1))]
@@ -146,8 +147,9 @@ class Journal:
     def _open(self) -> None:
         config, notes = self._setting.config, self.notes
         patience = max(LEAST_PATIENCE, int(20 / self._setting.gap)) if config.tol else None
-        self.referee = Referee(**notes.referee) if notes.referee else Referee(config.tol, patience, config.rounds is None)
-        self._bound: Bound | None = None
+        self.referee = (
+            Referee(**notes.referee) if notes.referee else Referee(config.tol, patience, config.rounds is None)
+        )
 
         def open_history() -> "HistoryFile":
             from lugt_mpi.results.formats import HistoryFile

@@ -30,7 +30,7 @@ def run(config: Config, session: Session) -> dict[str, Any]:
     """Return what result.json holds, on every rank."""
     group = session.group
     with taken(group, config.out) as (folder, path):
-        group.from_root(lambda: folder and folder.require_no_run(config.overwrite))
+        group.from_root(lambda: folder.require_no_run(config.overwrite) if folder else None)
         with prepare(config, group, session.loaded) as setting:
             notes = Notes(config.saved(), fingerprint(setting), *_given_step(setting))
             compiler = Compiler(config.jit, session.runs)
@@ -73,7 +73,9 @@ def finished_result(folder: Path) -> dict[str, Any] | None:
 
 
 @contextmanager
-def taken(group: Group, out: str | None, kind: str = "run", *, shared: bool = False) -> Iterator[tuple[Folder | None, Path]]:
+def taken(
+    group: Group, out: str | None, kind: str = "run", *, shared: bool = False
+) -> Iterator[tuple[Folder | None, Path]]:
     """The folder, which rank 0 alone holds and writes to, and its path."""
     folder = group.on_root(lambda: Folder(out, kind, shared=shared))
     try:

@@ -1,0 +1,36 @@
+"""The floor: LU-GT's two exchanges a round, and nothing else.
+
+usage: floor.py TOPOLOGY ROUNDS NUMBERS {blocking,polling,yielding}
+"""
+
+import os
+import sys
+
+import numpy as np
+from common import neighbours, report
+from mpi4py import MPI
+
+topology, rounds, numbers, style = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+world = MPI.COMM_WORLD
+near = neighbours(topology, world.rank, world.size)
+graph = world.Create_dist_graph_adjacent(near, near, reorder=False)
+sent, received = np.ones(numbers), np.ones((len(near), numbers))
+try:
+    request = graph.Neighbor_allgather_init(sent, received)
+except NotImplementedError:
+    request = None
+
+
+def run(rounds):
+    yields = style == "yielding"
+    for _ in range(2 * rounds):
+        if style == "blocking":
+            graph.Neighbor_allgather(sent, received)
+            continue
+        done = (request.Start() or request).Test if request else graph.Ineighbor_allgather(sent, received).Test
+        while not done():
+            if yields:
+                os.sched_yield()
+
+
+report(run, rounds, world)

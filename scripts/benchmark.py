@@ -1,0 +1,242 @@
+"""Time the product beside the bare exchanges, the plain program and its peers, and print ratios from this one run.
+
+Run it with the Python of the environment whose MPI you want to measure, on an otherwise idle machine.
+"""
+
+import argparse
+import itertools
+import statistics
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+from launching import PRODUCT, launch, mpirun, run_product
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+from lugt_mpi.problems.formulas import LOSSES, REGULARIZERS
+from lugt_mpi.problems.linear import LinearModel
+from lugt_mpi.problems.objective import Objective
+
+BASELINES = Path(__file__).parent / "baselines"
+PEERS = ("disropt==0.1.9", "tvopt==0.2.7", "mpi4py")
+RANKS = 25
+BARE_START = [sys.executable, "-c", "import numpy; from mpi4py import MPI"]
+
+
+class Bench:
+    def __init__(self, scratch, repeats, peers):
+        self.scratch, self.repeats, self.peers = scratch, repeats, peers
+
+    def product(self, ranks=1, **options):
+        return run_product(self.scratch / "run", mpirun(ranks), **options)
+
+    def timed(self, ranks, rounds, **options):
+        """A run of so many rounds, each recorded."""
+        return self.product(ranks, rounds=rounds, tol=0, **options)
+
+    def baseline(self, ranks, name, *arguments, python=sys.executable, env=None):
+        return float(launch([*mpirun(ranks), python, BASELINES / f"{name}.py", *arguments], 600, env=env).stdout)
+
+    def floor(self, ranks, topology, rounds, numbers=20):
+        """In the quickest of three ways to wait."""
+        styles = ("blocking", "polling", "yielding")
+        trial = {
+            style: self.baseline(ranks, "floor", topology, max(5, rounds // 100), numbers, style) for style in styles
+        }
+        return lambda: self.baseline(ranks, "floor", topology, rounds, numbers, min(trial, key=trial.get))
+
+    def peer(self, ranks, name, rounds):
+        # The peers' mpi4py finds this environment's MPI wheel, if there is one, so that both use one library.
+        wheel = sorted(Path(sys.prefix, "lib").glob("libmpi.so.*"))[:1]
+        env = {"MPI4PY_LIBMPI": str(library) for library in wheel}
+        return self.baseline(ranks, name, rounds, python=self.peers / "bin/python", env=env)
+
+    def medians(self, *measures):
+        """In turns, so that a slow minute falls on all of them."""
+        turns = [[measure() for measure in measures] for _ in range(self.repeats)]
+        return [np.median(values, axis=0) for values in zip(*turns, strict=True)]
+
+
+def per_round(result, part="loop"):
+    return result["seconds"][part] / result["rounds"]
+
+
+def peak(result, first_rank=0):
+    return max(int(row["peak_memory"]) for row in result["rows"][first_rank:])
+
+
+def show(what, ours, theirs, unit, goal=""):
+    scale = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "rounds": 1}[unit]
+    print(
+        f"| {what} | {ours * scale:,.4g} / {theirs * scale:,.4g} {unit} | {ours / theirs:.3g} | {goal} |".replace(
+            "e+0", "e"
+        ),
+        flush=True,
+    )
+
+
+def rounds(bench):
+    """25 ranks at the paper's sizes."""
+    for topology, steps, count, goal in (("ring", 1, 20_000, 2), ("ring", 50, 10_000, 2.5), ("complete", 1, 5000, 1.5)):
+        case, options = (
+            f"{topology}, T_o = {steps}",
+            {"topology": topology, "local_steps": steps, "step_size": 2e-5 / steps},
+        )
+
+        def ours(count=count, options=options, jit="on"):
+            result = bench.timed(RANKS, count, jit=jit, **options)
+            return per_round(result), per_round(result, "monitor")
+
+        others = {}
+        if topology == "ring":
+            others["plain program"] = lambda steps=steps: bench.baseline(RANKS, "plain", 300, steps)
+        if bench.peers and (topology, steps) == ("ring", 1):
+            others["DISROPT"] = lambda: bench.peer(RANKS, "peer_disropt", 100)
+        (loop, monitor), floor, *rest = bench.medians(ours, bench.floor(RANKS, topology, count // 2), *others.values())
+        show(f"{case}: round / floor", loop, floor, "µs", f"≤ {goal}")
+        show(f"{case}: monitor / round", monitor, loop, "µs", "≤ 0.15")
+        for name, seconds in zip(others, rest, strict=True):
+            show(
+                f"{case}: {name} / round",
+                seconds,
+                loop,
+                "µs",
+                f"≥ {40 if name == 'DISROPT' else 5 if steps == 1 else 20}",
+            )
+        if (topology, steps) == ("ring", 1):
+            ((uncompiled, _),) = bench.medians(lambda: ours(2000, jit="off"))
+            show(f"{case}: plain program / round without Numba", rest[0], uncompiled, "µs")
+
+
+def start_up(bench):
+    """The default command."""
+
+    def ours():
+        result = bench.product(RANKS)
+        return result["wall"], peak(result, first_rank=1)
+
+    (wall, memory), bare = bench.medians(ours, lambda: launch([*mpirun(RANKS), *BARE_START]).seconds)
+    show("default command / bare launch", wall, bare, "s", "≤ 2")
+    show("default command: largest rank but 0 / 80 MB", memory, 80e6, "MB", "≤ 1")
+
+
+def one_process(bench):
+    """25 agents with no launcher."""
+    options = {"topology": "ring", "local_steps": 1, "step_size": 2e-5}
+    if bench.peers:
+        ours, theirs = bench.medians(
+            lambda: per_round(bench.timed(1, 200_000, **options)), lambda: bench.peer(1, "peer_tvopt", 2000)
+        )
+        show("one process: tvopt / iteration", theirs, ours, "µs", "≥ 40")
+    long, short = (peak(bench.timed(1, count, jit="on", **options)) for count in (1_000_000, 10_000))
+    show("memory: 10⁶ rounds / 10⁴ rounds", long, short, "MB", "≈ 1")
+    imports = [sys.executable, "-c", "import numpy, networkx, scipy.sparse, matplotlib.pyplot"]
+    paper = [*PRODUCT, "paper", "--out", bench.scratch / "paper", "--overwrite"]
+    show(
+        "paper / importing the libraries",
+        *bench.medians(lambda: launch(paper, 900).seconds, lambda: launch(imports).seconds),
+        "s",
+        "≤ 120",
+    )
+
+
+def many_agents(bench):
+    """Blocks of agents on 2 ranks."""
+    options = {"step_size": 1e-5, "local_steps": 1, "jit": "on"}
+    for topology in ("grid", "ring"):
+        ours, bare = bench.medians(
+            lambda topology=topology: bench.timed(2, 1, agents=10_000, topology=topology, step_size=1e-5)["wall"],
+            lambda: launch([*mpirun(2), *BARE_START]).seconds,
+        )
+        show(f"10,000 agents, {topology}: set-up / bare start", ours, bare, "s", "≤ 10")
+    results = [bench.timed(2, 2_000_000 // agents, agents=agents, **options) for agents in (1000, 10_000, 100_000)]
+    for small, large in itertools.pairwise(results):
+        case = f"{large['agents']:,} / {small['agents']:,} agents"
+        show(f"{case}: round", per_round(large), per_round(small), "ms", "≈ 10")
+        show(f"{case}: memory", peak(large), peak(small), "MB", "≤ 10")
+
+
+def sparse_rows(rows, width, per_row):
+    random = np.random.default_rng(0)
+    places = np.repeat(np.arange(rows), per_row), random.integers(width, size=rows * per_row)
+    features = sparse.csr_array((np.ones(rows * per_row), np.array(places, dtype=np.int32)), shape=(rows, width))
+    return features, np.sign(features @ random.standard_normal(width) + random.standard_normal(rows))
+
+
+def sparse_file(bench, *size):
+    dump_svmlight_file(*sparse_rows(*size), str(bench.scratch / "rows.libsvm"))
+    return {"data": bench.scratch / "rows.libsvm", "problem": "logistic", "step_size": 0.01, "local_steps": 1}
+
+
+def long_vectors(bench):
+    """2 ranks, m = 1,000,000."""
+    options = sparse_file(bench, 20_000, 1_000_000, 20)
+
+    def ours():
+        result = bench.timed(2, 40, jit="off", **options)
+        exchanges = result["exchange_seconds"]["median"] * 2
+        return exchanges, per_round(result, "communication"), peak(result, first_rank=1)
+
+    (median, total, memory), floor = bench.medians(ours, bench.floor(2, "ring", 100, 1_000_000))
+    show("m = 10⁶: exchanges (median) / bare ones", median, floor, "ms", "≤ 1.2")
+    show("m = 10⁶: exchanges (mean, with waiting) / bare ones", total, floor, "ms")
+    empty = peak(bench.timed(2, 5, jit="off", **sparse_file(bench, 100, 100, 20)), first_rank=1)
+    show("m = 10⁶: memory beyond a tiny run's / x, y and g", memory - empty, 3 * 8e6, "MB")
+
+
+def sparse_data(bench):
+    """Logistic regression at the size of LIBSVM's w8a, and at ten times it."""
+    tiny, small, large = (
+        bench.timed(1, 100, jit="off", **sparse_file(bench, rows, 300, 12)) for rows in (100, 50_000, 500_000)
+    )
+    show("6 / 0.6 million nonzeros: round", per_round(large), per_round(small), "ms", "≈ 10")
+    show(
+        "6 / 0.6 million nonzeros: memory beyond a tiny run's",
+        peak(large) - peak(tiny),
+        peak(small) - peak(tiny),
+        "MB",
+        "≈ 10",
+    )
+    for rows, agents in itertools.product((50_000, 500_000), (1, 25)):
+        features, targets = sparse_rows(rows, 300, 12)
+        model = LinearModel(LOSSES["logistic"], features, targets[:, None], np.full(agents, rows // agents), 1 / rows)
+        objective, transposed = Objective(model, REGULARIZERS["l2"], 0.01, np.full(300, 0.1)), features.T
+        x = objective.starting_points(1)
+        calls = lambda: objective.gradient(x), lambda: transposed @ (features @ x[0, 0])  # noqa: B023
+        turns = [[timeit.timeit(call, number=3) / 3 for call in calls] for _ in range(25)]
+        show(
+            f"{rows:,} rows, {agents} on the rank: gradient / two products",
+            *map(statistics.median, zip(*turns, strict=True)),
+            "ms",
+            "≤ 1.5",
+        )
+
+
+CASES = {
+    case.__name__.replace("_", "-"): case
+    for case in (rounds, start_up, one_process, many_agents, long_vectors, sparse_data)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--peers", type=Path, metavar="DIR", help="an environment for DISROPT and tvopt, made if missing"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"unknown cases: {', '.join(unknown)}")
+    if arguments.peers and not arguments.peers.exists():
+        launch([sys.executable, "-m", "venv", arguments.peers])
+        launch([arguments.peers / "bin/pip", "install", *PEERS], 900)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.repeats, arguments.peers)
+        about = bench.product(2, rounds=1, step_size=1e-5, jit="on")["environment"]
+        print(f"{about['mpi_library']}, {about['cores']} cores, {about['platform']}\n")
+        print("| Case | Measured | Ratio | Goal |\n|---|---|---|---|")
+        for name in arguments.cases or CASES:
+            CASES[name](bench)
