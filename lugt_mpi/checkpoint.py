@@ -6,14 +6,12 @@ Rank 0 streams the ranks' rows to and from the file, so the hosts need no shared
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from lugt_mpi.base import npz
 from lugt_mpi.base.arrays import Array, block_bounds
 from lugt_mpi.base.errors import InputError
-from lugt_mpi.base.files import atomic, reading
+from lugt_mpi.base.files import reading
 from lugt_mpi.network import Group
 from lugt_mpi.results import CHECKPOINT, FORMAT_VERSION
 
@@ -26,15 +24,18 @@ def save(group: Group, folder: Path, agents: int, notes: dict[str, Any], arrays:
         for _, array in arrays:
             group.gather(array)
         return
+    from lugt_mpi.base import npz
     from lugt_mpi.results.formats import to_json
 
-    with atomic(folder / CHECKPOINT) as file, ZipFile(file, "w") as archive:
+    with npz.new_archive(folder / CHECKPOINT) as archive:
         archive.writestr(NOTES, to_json({"format_version": FORMAT_VERSION, **notes}))
         for name, array in arrays:
             npz.write_rows(archive, name, (agents, *array.shape[1:]), group.gather(array))
 
 
 def read_notes(folder: Path) -> dict[str, Any]:
+    from zipfile import BadZipFile, ZipFile
+
     from lugt_mpi.results.formats import versioned
 
     path = folder / CHECKPOINT
@@ -47,6 +48,10 @@ def read_notes(folder: Path) -> dict[str, Any]:
 def read_arrays(group: Group, folder: Path, agents: int, names: Sequence[str]) -> list[Array]:
     if not group.is_root:
         return [group.scatter(None) for _ in names]
+    from zipfile import ZipFile
+
+    from lugt_mpi.base import npz
+
     counts = np.diff(block_bounds(agents, group.size)).tolist()
     with ZipFile(folder / CHECKPOINT) as archive:
         return [group.scatter(npz.read_rows(archive, name, counts)) for name in names]

@@ -76,7 +76,7 @@ class Engine:
         self.monitor_spans: list[list[float]] = []
         self._block = self._monitor.blank_block(1)
         self._marks: list[Array] = []
-        self._pace = 1
+        self._pace = FIRST_BLOCK if pilot else 1
 
         self.group.barrier()
         self.began = time.perf_counter()
@@ -128,7 +128,7 @@ class Engine:
         """Blocks grow with the run, but end where the tolerance is expected, so few rounds are wasted."""
         at, schedule = self.position, self._schedule
         fits = at.capacity * schedule.record_every // (schedule.local_steps if schedule.every_iteration else 1)
-        growth = last_round if self._pilot else max(FIRST_BLOCK, at.round // 2)
+        growth = last_round if self._pilot else max(FIRST_BLOCK, at.round // 2, min(8 * at.round, self._expected / 2))
         rounds = max(1, min(fits, growth, max(at.rounds_left, at.round / 64)))
         end = math.ceil((at.round + rounds) / schedule.record_every) * schedule.record_every
         at.block_end = min(last_round, end)
@@ -164,7 +164,7 @@ class Engine:
         self.group.maximum(vote)
         status, rounds_left, stop, save, seconds_per_round = vote.tolist()
         at.rounds_left = rounds_left if closes else at.rounds_left
-        self._pace = max(1, int(SLICE_SECONDS / max(seconds_per_round, 1e-9))) if rounds else 1
+        self._pace = max(1, int(SLICE_SECONDS / max(seconds_per_round, 1e-9))) if rounds else self._pace
         agreed = time.perf_counter()
         self.monitor_seconds += agreed - played
         if len(self.monitor_spans) < TIMELINE_EXCHANGES:

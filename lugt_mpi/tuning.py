@@ -144,7 +144,10 @@ class Search:
                         for block in self._blocks
                     ]
                     engine = self._narrowed(engine, steps, kept)
-                lap, earlier = math.ceil(min(self._longest, lap * LAP_GROWTH, leader.rounds + 1)), outlook
+                # No race can end before its last two laps, so those before them may be long.
+                soonest = max(shortest, stage.share * leader.rounds / 1.5) / LAP_GROWTH
+                further = max(lap * LAP_GROWTH, min(soonest, 4 * lap))
+                lap, earlier = math.ceil(min(self._longest, further, leader.rounds + 1)), outlook
         finally:
             engine.wires.close()
 

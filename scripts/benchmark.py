@@ -4,7 +4,9 @@ Run it with the Python of the environment whose MPI you want to measure, on an o
 """
 
 import argparse
+import compileall
 import itertools
+import os
 import statistics
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from launching import PRODUCT, launch, mpirun, run_product
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
+import lugt_mpi
 from lugt_mpi.problems.formulas import LOSSES, REGULARIZERS
 from lugt_mpi.problems.linear import LinearModel
 from lugt_mpi.problems.objective import Objective
@@ -41,8 +44,8 @@ class Bench:
         return float(launch([*mpirun(ranks), python, BASELINES / f"{name}.py", *arguments], 600, env=env).stdout)
 
     def floor(self, ranks, topology, rounds, numbers=20):
-        """In the quickest of three ways to wait."""
-        styles = ("blocking", "polling", "yielding")
+        """In the quicker of two ways to wait."""
+        styles = ("blocking", "yielding" if ranks > os.cpu_count() else "polling")
         trial = {
             style: self.baseline(ranks, "floor", topology, max(5, rounds // 100), numbers, style) for style in styles
         }
@@ -50,8 +53,8 @@ class Bench:
 
     def peer(self, ranks, name, rounds):
         # The peers' mpi4py finds this environment's MPI wheel, if there is one, so that both use one library.
-        wheel = sorted(Path(sys.prefix, "lib").glob("libmpi.so.*"))[:1]
-        env = {"MPI4PY_LIBMPI": str(library) for library in wheel}
+        wheel = sorted(Path(sys.prefix, "lib").glob("libmpi.so.*"))
+        env = {"MPI4PY_LIBMPI": str(wheel[0])} if wheel else {}
         return self.baseline(ranks, name, rounds, python=self.peers / "bin/python", env=env)
 
     def medians(self, *measures):
@@ -233,6 +236,7 @@ if __name__ == "__main__":
     if arguments.peers and not arguments.peers.exists():
         launch([sys.executable, "-m", "venv", arguments.peers])
         launch([arguments.peers / "bin/pip", "install", *PEERS], 900)
+    compileall.compile_dir(Path(lugt_mpi.__file__).parent, quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.repeats, arguments.peers)
         about = bench.product(2, rounds=1, step_size=1e-5, jit="on")["environment"]

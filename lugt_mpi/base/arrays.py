@@ -28,7 +28,7 @@ class Stream(IntEnum):
 
 def random_stream(seed: int, purpose: Stream, *key: int) -> "np.random.Generator":
     """A stream keyed by agent or round, never by rank, so no result depends on the layout."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose), *key)))
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(int(purpose), *key))))
 
 
 def block_bounds(items: int, blocks: int) -> Array:

@@ -2,11 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.files import atomic
+
+
+@contextmanager
+def new_archive(path: Path) -> Iterator[ZipFile]:
+    with atomic(path) as file, ZipFile(file, "w") as archive:
+        yield archive
 
 
 def write_rows(archive: ZipFile, name: str, shape: tuple[int, ...], pieces: Iterable[Array]) -> None:

@@ -1,5 +1,6 @@
 """The command line. Importing this starts nothing and loads no NumPy."""
 
+import gc
 import os
 import sys
 
@@ -17,6 +18,9 @@ def main() -> int:
         os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     if os.getcwd() not in sys.path:  # so that module:name works from the console script as with python -m
         sys.path.append(os.getcwd())
+    # Every rank pays for the imports. Nothing that they create is garbage, so spare it the collector's passes.
+    gc.set_threshold(100_000)
     from lugt_mpi.cli.job import execute
 
+    gc.freeze()
     return execute(sys.argv[1:], interrupts)

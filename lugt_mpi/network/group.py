@@ -1,7 +1,6 @@
 """What the product asks of a group of processes, and the group of one, which needs no MPI."""
 
 import os
-import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,7 +31,7 @@ class Host(NamedTuple):
 
     @classmethod
     def here(cls) -> "Host":
-        machine = name = socket.gethostname()
+        machine = name = os.uname().nodename
         with suppress(OSError):
             machine = Path("/proc/sys/kernel/random/boot_id").read_text()
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)

@@ -10,9 +10,9 @@ from mpi4py import MPI
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.network.group import Transfer
-from lugt_mpi.network.waiting import Waiter, ranks_named
+from lugt_mpi.network.waiting import POLLS, Waiter, ranks_named
 
-QUICK_POLLS = range(200)  # most exchanges end within these, which read no clock
+QUICK_TURNS = range(50)  # most exchanges end within these, which read no clock
 
 
 class MpiNeighbours:
@@ -67,13 +67,14 @@ class MpiNeighbours:
             begin = planned.Start
             self._requests.append(planned)
         wait, awaited, give_way = self._waiter.wait, self._awaited, os.sched_yield
-        yields = self._waiter.yields
+        yields, polls = self._waiter.yields, range(len(POLLS) // 2 + len(self._rows_in) + len(self._rows_out))
 
         def transfer() -> None:
             done = (begin() or planned).Test
-            for _ in QUICK_POLLS:
-                if done():
-                    return
+            for _ in QUICK_TURNS:
+                for _ in polls:
+                    if done():
+                        return
                 if yields:
                     give_way()
             wait(done, awaited)

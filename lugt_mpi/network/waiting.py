@@ -14,6 +14,7 @@ ALARM, ROLL_CALL, PRESENT = 1, 2, 3
 LISTEN_EVERY = 0.05
 ROLL_CALL_SECONDS = 3.0
 LONGEST_NAP = 0.01
+POLLS = range(8)  # before giving up the core: MPICH takes in only one message in each
 
 # MPI may still write to the buffers of a request that was given up, so they must outlive it.
 _given_up: list[Any] = []
@@ -38,7 +39,7 @@ class Waiter:
         """Poll `done`. `asleep` suits long waits for set-up work: it frees the core, and costs a few ms."""
         began = listened = time.monotonic()
         try:
-            while not done():
+            while not any(done() for _ in POLLS):
                 now = time.monotonic()
                 if asleep and now - began > 0.002:
                     time.sleep(min(LONGEST_NAP, (now - began) / 4))

@@ -68,7 +68,8 @@ class Regularizer(NamedTuple):
 
 
 def nonconvex_slope(x: Any, rho: float) -> Any:
-    return (2 * rho) * x / (1 + x * x) ** 2
+    bump = x * x + 1.0
+    return (2 * rho) * x / (bump * bump)
 
 
 def l2_slope(x: Any, rho: float) -> Any:

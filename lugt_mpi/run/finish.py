@@ -4,12 +4,10 @@ import platform
 import sys
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 
 from lugt_mpi import __version__, results, summary, timing
-from lugt_mpi.base import npz
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.files import atomic
 from lugt_mpi.compiled import Compiler
@@ -69,7 +67,9 @@ def _write_solution(setting: Setting, folder: Path, x: Array) -> None:
     setting.group.sum_to_root(mean)
     pieces = setting.group.gather(x)
     if setting.group.is_root:
-        with atomic(folder / results.SOLUTION) as file, ZipFile(file, "w") as archive:
+        from lugt_mpi.base import npz
+
+        with npz.new_archive(folder / results.SOLUTION) as archive:
             npz.write_rows(archive, "x", (setting.agents, len(mean)), pieces)
             npz.write_rows(archive, "x_mean", mean.shape, [mean])
 

@@ -22,14 +22,16 @@ except NotImplementedError:
 
 
 def run(rounds):
-    yields = style == "yielding"
+    yields, patience = style == "yielding", 4 + 2 * len(near)  # MPICH takes in one message a poll
     for _ in range(2 * rounds):
         if style == "blocking":
             graph.Neighbor_allgather(sent, received)
             continue
         done = (request.Start() or request).Test if request else graph.Ineighbor_allgather(sent, received).Test
+        polls = 0
         while not done():
-            if yields:
+            polls += 1
+            if yields and polls % patience == 0:
                 os.sched_yield()
 
 

@@ -1,0 +1,67 @@
+"""Build a built-in objective from rows of data."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.config import Config
+from lugt_mpi.data.rows import Rows, stack
+from lugt_mpi.loading import columns, sources
+from lugt_mpi.loading.parts import STATE_COPIES, Parts, require_room
+from lugt_mpi.network import Group
+from lugt_mpi.problems.batches import Minibatches
+from lugt_mpi.problems.formulas import LOSSES
+from lugt_mpi.problems.linear import LinearModel, TestSet
+from lugt_mpi.problems.quadratic import Quadratic, gram_is_cheaper
+
+
+def from_rows(config: Config, group: Group, agents: int, own: range) -> Parts:
+    problem, generated = config.problem, config.data is None
+    reduction = config.reduction or ("sum" if generated else "mean")
+    facts: dict[str, Any] = {"name": problem, "reduction": reduction}
+    may_keep_gram = problem == "least-squares" and not config.batch_size
+    if generated:
+        require_room(group, len(own) * config.dim * (2 * config.samples + STATE_COPIES))
+
+    held = sources.fetch(config, group, agents, own)
+    layout = group.combine(columns.survey(held.train + held.test, problem), lambda each: columns.agree(each, problem))
+    require_room(group, len(own) * STATE_COPIES * layout.width * (len(layout.classes) if problem == "softmax" else 1))
+    train = stack([layout.align(part) for part in held.train])
+    notes = [f"{part.source}: {part.note}" for part in held.train if part.note]
+    counted = [train.size, sum(part.size for part in held.test), int((held.counts == 0).sum()), held.digest]
+    all_rows, test_rows, empty, digest = group.combine(counted, lambda each: [*map(sum, zip(*each, strict=True))])
+    if not all_rows or (held.test and not test_rows):
+        raise InputError(
+            f"there are no rows to {'test' if all_rows else 'train'} on: check the data and --test-fraction"
+        )
+    standard = columns.standardization(train.features, all_rows, group) if config.standardize else None
+    facts |= {
+        "rows": all_rows,
+        "test_rows": test_rows,
+        "agents_without_rows": empty,
+        "sparse": layout.sparse,
+        "classes": layout.classes,
+        "notes": group.combine(notes[:5], lambda each: [note for some in each for note in some][:5]),
+        "digest": f"{digest % 2**64:016x}",
+    }
+    if standard:
+        facts |= {"feature_shift": standard[0], "feature_scale": standard[1]}
+
+    def model_of(rows: Rows, counts: Array, scale: float) -> LinearModel:
+        features = columns.transform(rows.features, standard, config.intercept)
+        return LinearModel(LOSSES[problem], features, layout.encode(rows.targets, problem), counts, scale)
+
+    scale = 1.0 if reduction == "sum" else agents / all_rows
+    model = model_of(train, held.counts, scale)
+    held_out = None
+    if test_rows:
+        test = stack([layout.align(part) for part in held.test])
+        held_out = TestSet(model_of(test, np.array([test.size]), 1.0), test_rows)
+    if may_keep_gram and gram_is_cheaper(model.dim, model.features.size / len(own)):
+        each = (Rows(model.features[a:b], model.targets[a:b, 0]) for a, b in pairwise(model.starts))
+        return Parts(Quadratic(each, len(own), model.dim, scale), np.zeros(model.dim), facts, None, held_out)
+    batches = Minibatches(model, config.batch_size, own, config.seed) if config.batch_size else None
+    return Parts(model, np.zeros(model.dim), facts, batches, held_out)

@@ -1,0 +1,26 @@
+"""What an objective is put together from, and whether that will fit."""
+
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.memory import require_memory
+from lugt_mpi.config import PROBLEM, TABLES, Config
+from lugt_mpi.network import Group
+from lugt_mpi.problems.objective import Batches, DataTerm, HeldOut
+
+STATE_COPIES = 20  # vectors of m numbers that an agent needs, with the buffers and the monitor
+OPTIONS = [each.name for each in fields(Config) if each.metadata["group"] in (PROBLEM, TABLES)]
+
+
+class Parts(NamedTuple):
+    term: DataTerm
+    start: Array
+    facts: dict[str, Any]
+    batches: Batches | None = None
+    held_out: HeldOut | None = None
+
+
+def require_room(group: Group, numbers: int) -> None:
+    needed = 8 * numbers * group.layout.most_ranks_on_a_machine
+    group.on_each(lambda: require_memory(needed, "this problem", "make it smaller, or spread it over more hosts"))
