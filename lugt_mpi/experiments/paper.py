@@ -33,7 +33,7 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
     """Write the table, the figures and the page, and return what to print."""
     from lugt_mpi.report import figures
     from lugt_mpi.report.page import Page, add_times, caveats
-    from lugt_mpi.report.series import Series, group_runs
+    from lugt_mpi.report.series import Series
     from lugt_mpi.report.tables import Table
     from lugt_mpi.results.saved import SavedRun
 
@@ -62,7 +62,7 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
         _figure(page, "figure1-found", "Figure 1, at the steps found here", found, "round")
         if runs[0].record["communication_measured"] or runs[0].record["emulated"]:
             _figure(page, "figure1-seconds", "Figure 1 against time", published, "seconds", caveats(published))
-        add_times(page, group_runs(runs[::2]))
+        add_times(page, published)
         page.section("Graphs")
         page.figure("graphs", figures.graphs_figure(published), "The four graphs")
     return [

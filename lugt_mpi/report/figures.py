@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lugt_mpi.report.series import Series, natural
-from lugt_mpi.report.style import COLOURS, line_style, literal, panels, plottable
+from lugt_mpi.report.style import COLOURS, line_style, literal, panels, plottable, roomy
 from lugt_mpi.results import GRAPH
 from lugt_mpi.results.saved import SavedRun
 
@@ -68,9 +68,9 @@ def error_figure(series: list[Series], along: str, column: str = "stationarity")
 def cost_figure(series: list[Series]) -> Figure:
     """Exchanges to the tolerance. A series that mostly missed it has no bar, and says why."""
     groups = by_panel(series)
-    heights = [len(members) + 3 for members in groups.values()]
-    figure = Figure(figsize=(8, min(100, 0.24 * sum(heights) + 0.6)), layout="constrained")
-    all_axes = figure.subplots(len(groups), squeeze=False, height_ratios=[height - 2 for height in heights])[:, 0]
+    heights = [len(members) + 4 for members in groups.values()]
+    figure = Figure(figsize=(8, min(100, 0.24 * sum(heights) + 0.6)), layout=roomy())
+    all_axes = figure.subplots(len(groups), squeeze=False, height_ratios=[height - 3 for height in heights])[:, 0]
     for axes, (panel, members) in zip(all_axes, groups.items(), strict=True):
         costs = np.array([each.cost_to_tol("exchanges") for each in members])
         lengths = np.where(np.isfinite(costs), costs, 0)
@@ -107,7 +107,7 @@ def _draw_graph(axes: Axes, run: SavedRun) -> None:
     graph = nx.empty_graph(agents)
     graph.add_edges_from(sorted(pairs))
     one_way = [pair for pair in pairs if pair[::-1] not in pairs]
-    layout = nx.circular_layout if one_way or nx.density(graph) > 0.3 else nx.kamada_kawai_layout
+    layout = nx.circular_layout if one_way or nx.density(graph) > 0.7 else nx.kamada_kawai_layout
     places = np.array(list(layout(graph).values()))
     axes.add_collection(LineCollection([places[list(edge)] for edge in graph.edges], color="0.55", lw=0.6, zorder=1))
     if one_way:

@@ -19,7 +19,7 @@ MOST_RUN_PANELS = 8
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #111; background: #fff }
 body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-img { max-width: 100% } h2 { margin-top: 2.5rem; break-after: avoid } img, tr { break-inside: avoid }
+img { max-width: 100%; margin-top: 1rem } h2 { margin-top: 2.5rem; break-after: avoid } img, tr { break-inside: avoid }
 table { border-collapse: collapse; font-size: 0.85rem } thead { border-bottom: 2px solid #111 }
 .wide { overflow-x: auto }
 th, td { padding: 0.2rem 0.55rem; text-align: left } tbody tr { border-bottom: 1px solid #ddd }

@@ -10,7 +10,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.results.saved import SavedRun
 
-NOT_A_DIFFERENCE = {"seed", "jit", "timeline", "record_every", "every_iteration", "topology", "agents", "directed"}
+NOT_A_DIFFERENCE = {"seed", "jit", "timeline", "record_every", "every_iteration", "topology", "agents"}
 
 
 class Series(NamedTuple):
@@ -37,8 +37,9 @@ class Series(NamedTuple):
         with np.errstate(all="ignore"):
             logs = [np.log(np.nan_to_num(each[column], nan=1e300).clip(1e-300, 1e300)) for each in curves]
             values = [np.interp(where, each[along], log) for each, log in zip(curves, logs, strict=True)]
-            low, median, high = np.exp(np.percentile(values, (0, 50, 100), axis=0))
-        return where, *(np.where(each > 1e-299, each, 0) for each in (low, median, high))  # type: ignore[return-value]
+            spread = np.exp(np.percentile(values, (0, 50, 100), axis=0))
+        low, median, high = np.where(spread > 1e-299, spread, 0)
+        return where, low, median, high
 
 
 def group_runs(runs: list[SavedRun]) -> list[Series]:
@@ -46,12 +47,16 @@ def group_runs(runs: list[SavedRun]) -> list[Series]:
     options = [_options(run.record) for run in runs]
     names = dict.fromkeys(name for each in options for name in each)
     differing = [name for name in names if len({repr(each.get(name)) for each in options}) > 1] or ["method"]
+    graphs: dict[str, set[str]] = {}
+    for run in runs:
+        graphs.setdefault(_panel(run.record), set()).add(run.record["config"]["topology"])
     grouped: dict[tuple[str, str], list[SavedRun]] = {}
     for run, own in zip(runs, options, strict=True):
-        network = run.record["network"]
-        panel = f"{network['name']}, {network['agents']} agents"
-        shown = [name for name in differing if own.get(name) is not None and (name != "step_size" or not own["name"])]
-        label = ", ".join(_shown(name, own[name], options) for name in shown) or own["method"]
+        panel = _panel(run.record)
+        if len(graphs[panel]) > 1:
+            panel += f" ({run.record['config']['topology']})"
+        shown = [_shown(name, own[name], options) for name in differing if own.get(name) is not None]
+        label = ", ".join(shown) or own["method"]
         grouped.setdefault((panel, label), []).append(run)
     return [Series(*key, grouped[key]) for key in sorted(grouped, key=lambda key: list(map(natural, key)))]
 
@@ -61,6 +66,10 @@ def natural(text: str) -> list[Any]:
     return [
         float(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", text))
     ]
+
+
+def _panel(record: dict[str, Any]) -> str:
+    return f"{record['network']['name']}, {record['agents']} agents"
 
 
 def _options(record: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.files import atomic
@@ -34,10 +35,14 @@ def literal(text: str) -> str:
     return (text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…").replace("$", r"\$")
 
 
+def roomy() -> ConstrainedLayoutEngine:
+    return ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1)
+
+
 def panels(count: int, extra_height: float = 0.0) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2)
     rows = -(-count // columns)
-    figure = Figure(figsize=(9.0 if columns == 2 else 6.5, 3.2 * rows + extra_height), layout="constrained")
+    figure = Figure(figsize=(9.0 if columns == 2 else 6.5, 3.4 * rows + extra_height), layout=roomy())
     return figure, [tidy(figure.add_subplot(rows, columns, place + 1)) for place in range(count)]
 
 

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# A sweep as a job array, one shard a task. An interrupted task requeues itself and goes on where it was.
+#
+#     sbatch scripts/slurm_sweep.sbatch --config examples/sweep.toml
+#
+# The array must count from 0 in steps of 1. Results go to $LUGT_OUT, or runs/slurm-JOBID.
+# To repeat only some tasks, set LUGT_OUT, and LUGT_SHARDS to the size of the whole array.
+#SBATCH --job-name=lugt-sweep
+#SBATCH --array=0-3
+#SBATCH --ntasks=25
+#SBATCH --time=01:00:00
+#SBATCH --signal=USR1@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -u
+
+out=${LUGT_OUT:-runs/slurm-$SLURM_ARRAY_JOB_ID}
+shard=$SLURM_ARRAY_TASK_ID/${LUGT_SHARDS:-$SLURM_ARRAY_TASK_COUNT}
+pmi=${LUGT_PMI:-$(python -m mpi4py --mpi-lib-version | grep -q "Open MPI" && echo pmix || echo pmi2)}
+srun --mpi="$pmi" python -m lugt_mpi sweep "$@" --shard "$shard" --out "$out"
+code=$?
+if [ "$code" -eq 75 ]; then
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
+fi
+exit "$code"
