@@ -46,6 +46,7 @@ class Standing(NamedTuple):
     rounds: float  # expected to the tolerance; infinite if the error is not falling, or cannot reach it
     log_error: float  # at the end of the race; infinite if it diverged
     step: float
+    edge: float = 0  # −1 or 1 if the steps below or above it were not in the race at its end
 
 
 class Found(NamedTuple):
@@ -97,15 +98,10 @@ class Search:
 
     def _bracket(self, steps: Array, stage: Stage) -> Standing:
         """L is only a bound or an estimate, so move the candidates on while the winner is at an end of them."""
-        best, direction = self._best(steps, stage), 0
-        for _ in range(MOST_MOVES):
-            at_top = best.step == _short(steps[-1])
-            at_bottom = best.step == _short(steps[0]) and (best.log_error > 0 or not self._setting.has_floor)
-            if best.rounds <= 1 or not (at_top or at_bottom) or direction == (-1 if at_top else 1):
-                break
-            direction = 1 if at_top else -1
-            steps = _around(best.step * stage.ratio ** (direction * (stage.reach - 1)), stage)
-            best = self._best(steps, stage)
+        best, winners = self._best(steps, stage), set()
+        while best.edge and best.step not in winners and len(winners) < MOST_MOVES:
+            winners.add(best.step)
+            best = self._best(_around(best.step * stage.ratio ** (best.edge * (stage.reach // 2 + 1)), stage), stage)
         return best
 
     def _best(self, steps: Array, stage: Stage) -> Standing:
@@ -115,12 +111,17 @@ class Search:
             began, cost = time.perf_counter(), {"candidates": len(steps), "rounds": 0, "exchanges": 0, "longest": 0}
             heats = -(-len(steps) // max(1, NUMBERS_AT_ONCE // self._setting.numbers_per_rank))
             steps = np.array([_short(step) for step in steps])
-            winners = [self._race(heat, stage, cost) for heat in np.array_split(steps, heats)]
-            self._races.append({"best": [*map(repr, min(winners))], "seconds": time.perf_counter() - began, **cost})
+            best, outside = min(self._race(heat, stage, cost) for heat in np.array_split(steps, heats))
+            # Below the smallest step of a biased method lies only a lower floor, reached later.
+            at_bottom = (best.step == steps[0] or outside) and (best.log_error > 0 or not self._setting.has_floor)
+            best = best._replace(edge=0 if best.rounds <= 1 else -1 if at_bottom else int(best.step == steps[-1]))
+            self._races.append({"best": [*map(repr, best)], "seconds": time.perf_counter() - began, **cost})
             self._after_race()
         return Standing(*map(float, self._races[self._replayed - 1]["best"]))
 
-    def _race(self, steps: Array, stage: Stage, cost: dict[str, int]) -> Standing:
+    def _race(self, steps: Array, stage: Stage, cost: dict[str, int]) -> tuple[Standing, bool]:
+        """The winner, and whether its smaller neighbour was dropped too soon."""
+        smallest = steps[0]
         setting, lap, earlier, self._blocks = self._setting, FIRST_LAP, np.zeros(2), []
         # A race that ran longer has seen slow parts of the problem which a shorter one would miss.
         shortest = max([2 / setting.gap, *(race["longest"] for race in self._races)])
@@ -136,7 +137,7 @@ class Search:
                 if lap >= min(leader.rounds, self._longest) or (steady and lap >= shortest) or alone:
                     cost["rounds"], cost["longest"] = cost["rounds"] + lap, max(cost["longest"], lap)
                     cost["exchanges"] += engine.stepper.counts[EXCHANGES]
-                    return leader
+                    return leader, smallest < steps[0] == leader.step
                 if len(kept) <= 0.75 * len(steps):
                     steps = steps[kept]
                     self._blocks = [
@@ -159,10 +160,11 @@ class Search:
         if setting.has_floor:
             rounds[log_errors > self._log_target] = np.inf
         leader = int(rounds.argmin() if np.isfinite(rounds).any() else log_errors.argmin())
+        # Larger steps stay until they diverge: on an ill-conditioned problem they trail at first, and then win.
+        too_small = np.arange(len(steps)) < min(leader, int(log_errors.argmin())) - stage.trailing
         may_drop = figures["round"][-1] > 3 / setting.gap and not setting.has_floor
-        far_behind = np.arange(len(steps)) < (min(leader, int(log_errors.argmin())) - stage.trailing) * may_drop
-        standing = Standing(float(rounds[leader]), float(log_errors[leader]), float(steps[leader]))
-        return standing, distance, np.flatnonzero(np.isfinite(log_errors) & ~far_behind)
+        kept = np.flatnonzero(np.isfinite(log_errors) & ~(too_small & may_drop))
+        return Standing(float(rounds[leader]), float(log_errors[leader]), float(steps[leader])), distance, kept
 
     def _engine(self, steps: Array) -> Engine:
         return Engine(self._setting, self._setting.with_step(steps[:, None]), self._compiler, pilot=True, expected=0)

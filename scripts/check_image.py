@@ -52,8 +52,8 @@ def check(buildah, container, scratch):
         assert "Converged" in alone.stdout
 
         for name in workers:
-            hosts.serve(name, *inside("cluster", "worker", options=options))
-        options += ["--env", f"HOSTS={head}:9,{workers[0]}:8,{workers[1]}:8", "--env", "RANKS=25"]
+            hosts.serve(name, *inside("cluster", "worker", options=[*options, "--hostname", name]))
+        options += ["--hostname", head, "--env", f"HOSTS={head}:9,{workers[0]}:8,{workers[1]}:8", "--env", "RANKS=25"]
         together = launch([*hosts.on(head), *inside("cluster", "head", options=options)], 300)
         print(together.stdout, together.stderr)
         assert "25 on 3 hosts" in together.stdout

@@ -16,7 +16,7 @@ JOBS = (
     {"method": "scaffnew", "batch_size": 8, "agents": 5, "samples": 40, "step_size": 1e-3, "rounds": 1200, "tol": 0},
     {"topology": "ring", "agents": 30, "dim": 60, "samples": 200, "jit": "off"},
     {"topology": "one-peer-exponential", "agents": 7, "dim": 300, "samples": 20, "step_size": 1e-4, "rounds": 3000},
-    {"topology": "ring", "agents": 60, "step_size": 4e-7},
+    {"topology": "ring", "agents": 60, "step_size": 2e-7},
 )
 
 

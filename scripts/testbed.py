@@ -109,6 +109,7 @@ class Hosts:
         cases = "".join(f'{name}) exec {" ".join(self.on(name))} sh -c "$*" ;;\n' for name in self.names)
         agent = self.folder / "enter"
         agent.write_text(
-            f'#!/bin/sh\nwhile [ "${{1#-}}" != "$1" ]; do shift; done\nhost=$1; shift\ncase $host in\n{cases}esac\nexit 1\n'
+            '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\n'
+            f"host=$1; shift\ncase $host in\n{cases}esac\nexit 1\n"
         )
         agent.chmod(0o755)

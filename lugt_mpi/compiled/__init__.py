@@ -16,6 +16,7 @@ T = TypeVar("T")
 IMPORT_SECONDS = 0.7
 SAVED_PER_CALL = 6e-6  # of a step or an exchange
 SAVED_PER_NUMBER = 4e-9
+MANY_ENTRIES = 10_000
 
 
 class Compiler:
@@ -28,6 +29,8 @@ class Compiler:
     def pays(self, setting: Setting, points: int, rounds: float) -> bool:
         if self.mode == "off" or self.obstacle:
             return False
+        if points > 2 and setting.problem.get("entries_per_gradient", 0) > MANY_ENTRIES * setting.group.size:
+            return False  # SciPy takes all the candidates through the rows in one pass
         calls = rounds * (setting.local_steps + 2 * setting.network["gossip_depth"])
         saved = calls * (SAVED_PER_CALL + SAVED_PER_NUMBER * setting.numbers_per_rank * points)
         return self.mode == "on" or self.used or bool(saved * self._runs > IMPORT_SECONDS)

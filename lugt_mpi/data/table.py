@@ -33,7 +33,6 @@ def parse_table(text: str, path: str, options: TableOptions) -> Rows:
     if delimiter == " ":
         lines = [line.strip() for line in lines]
     first, names, width = _find_top(lines, delimiter, path, options.header)
-    label, features = _choose_columns(names, width, path, options)
 
     body = "\n".join(lines[first:])
     decimal = _decimal_mark(body, delimiter, path, options.decimal)
@@ -44,19 +43,20 @@ def parse_table(text: str, path: str, options: TableOptions) -> Rows:
         skiprows=first,
         header=None,
         names=range(width),
-        dtype={label: str},
         skip_blank_lines=False,
         skipinitialspace=True,
         keep_default_na=False,
         na_values=[""],
         low_memory=False,
-        float_precision="round_trip",
     ).dropna(how="all")
     if frame.empty:
         raise InputError(f"{path} has no rows below its header")
+    while width > 2 and frame[width - 1].isna().all() and not (names and names[width - 1]):
+        width -= 1  # each line ends in a delimiter
+    label, features = _choose_columns(names[:width], width, path, options)
 
     values = np.column_stack([_numbers(pandas, frame[column], decimal) for column in [*features, label]])
-    words = frame[label].fillna("").str.strip()
+    words = frame[label].astype(object).fillna("").astype(str).str.strip()
     has_word = ~words.str.lower().isin(MISSING).to_numpy()
     by_word = 2 * np.isfinite(values[:, -1]).sum() <= has_word.sum()
     bad = ~np.isfinite(values)
@@ -187,9 +187,8 @@ def _decimal_mark(body: str, delimiter: str, path: str, chosen: str) -> str:
 
 def _numbers(pandas: Any, column: Any, decimal: str) -> Array:
     """A column as numbers, with NaN for whatever is not one."""
-    if column.dtype.kind not in "biuf":
+    if column.dtype.kind not in "iuf":
         text = column.astype(str).str.strip().str.replace("−", "-")
         text = text.str.replace(".", "?").str.replace(",", ".") if decimal == "," else text
-        # float() rounds correctly, which to_numeric does not.
-        column = text.where(pandas.to_numeric(text, errors="coerce").notna(), "nan").map(float)
+        column = pandas.to_numeric(text, errors="coerce")
     return np.asarray(column, dtype=float)

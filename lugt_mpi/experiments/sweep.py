@@ -41,6 +41,10 @@ def expand(options: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any
     if not 0 < (count := math.prod(map(len, axes.values()))) <= MOST_CELLS:
         raise InputError(f"a sweep must have from 1 to {MOST_CELLS:,} cells, but these lists make {count:,}")
     communicates = {method: find_method(method or Config.method).communicates for method in axes["method"]}
+    from lugt_mpi.graphs.topology import require_known
+
+    for topology in filter(None, axes["topology"]):
+        require_known(str(topology))
     cells = []
     for values in itertools.product(*axes.values()):
         cell = dict(zip(AXES, values, strict=True))

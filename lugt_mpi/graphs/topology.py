@@ -35,8 +35,15 @@ def is_family(part: Any) -> bool:
     return isinstance(part, str) and part.split(":")[0] in families.NAMES
 
 
+def require_known(topology: Any) -> None:
+    for part in parts_of(topology):
+        if isinstance(part, str) and not is_family(part) and not os.path.exists(part):
+            raise unknown("topology", part, families.NAMES, ", or give a graph file that exists")
+
+
 def build_topology(topology: Any, directed: bool, seed: int, settle: Callable[[int | None], int]) -> Topology:
     """`settle` turns the number of nodes that the user's graphs have, if any, into the number of agents."""
+    require_known(topology)
     parts = parts_of(topology)
     own = {index: _own_graph(part, directed) for index, part in enumerate(parts) if not is_family(part)}
     nodes = list(dict.fromkeys(node for graph in own.values() for node in graph))
@@ -68,8 +75,6 @@ def build_topology(topology: Any, directed: bool, seed: int, settle: Callable[[i
 
 
 def _own_graph(part: Any, directed: bool) -> Any:
-    if isinstance(part, str) and not os.path.exists(part):
-        raise unknown("topology", part, families.NAMES, ", or give a graph file that exists")
     graph = read_graph(part, directed) if isinstance(part, str) else part
     if not isinstance(graph, nx.Graph):
         raise InputError(f"a topology is a name, a file or a networkx graph, not {type(part).__name__}")

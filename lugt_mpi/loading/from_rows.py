@@ -60,8 +60,10 @@ def from_rows(config: Config, group: Group, agents: int, own: range) -> Parts:
     if test_rows:
         test = stack([layout.align(part) for part in held.test])
         held_out = TestSet(model_of(test, np.array([test.size]), 1.0), test_rows)
-    if may_keep_gram and gram_is_cheaper(model.dim, model.features.size / len(own)):
+    entries = group.combine(int(model.features.size), sum)
+    if may_keep_gram and gram_is_cheaper(model.dim, entries / agents):
         each = (Rows(model.features[a:b], model.targets[a:b, 0]) for a, b in pairwise(model.starts))
         return Parts(Quadratic(each, len(own), model.dim, scale), np.zeros(model.dim), facts, None, held_out)
+    facts["entries_per_gradient"] = entries * model.classes
     batches = Minibatches(model, config.batch_size, own, config.seed) if config.batch_size else None
     return Parts(model, np.zeros(model.dim), facts, batches, held_out)

@@ -1,0 +1,147 @@
+"""Run by test_launches.py as: mpirun -n 5 python -m mpi4py -m pytest -x --with-mpi"""
+
+import networkx as nx
+import numpy as np
+import pytest
+import reference
+from mpi4py import MPI
+from numpy.testing import assert_allclose
+from reference import PEER_DATA, PEER_GRAPH, PEER_PROBLEM, PEERS, random_data
+from scipy import sparse
+
+from lugt_mpi import InputError, RankError, solve
+from lugt_mpi.compiled import Compiler
+from lugt_mpi.config import Config
+from lugt_mpi.engine import Engine
+from lugt_mpi.methods import METHODS, Needs
+from lugt_mpi.network import connect
+from lugt_mpi.schedule import COMMUNICATE, LOCAL
+from lugt_mpi.setting import prepare
+
+pytestmark = pytest.mark.mpi(min_size=5)
+WORLD = MPI.COMM_WORLD
+
+
+@pytest.fixture(scope="module", params=["one agent a rank", "uneven blocks"])
+def comm(request):
+    """All five ranks, or two groups of three and two that solve side by side."""
+    return WORLD if request.param == "one agent a rank" else WORLD.Split(WORLD.rank % 2)
+
+
+@pytest.fixture
+def engine():
+    with prepare(Config(**PEER_PROBLEM), connect(WORLD)) as setting:
+        yield Engine(setting, setting.with_step(0.01), Compiler("off"), pilot=False, expected=0)
+
+
+def play(engine, move, times=1):
+    engine.stepper.play(np.array([[move, times]]), np.empty((3, 1, 0, 1, 3)), 0)
+    engine.wires.settle()
+
+
+def same_as_alone(comm, **options):
+    spread, alone = solve(**options, comm=comm), solve(**options, comm=MPI.COMM_SELF)
+    assert (spread.record["ranks"], alone.record["ranks"]) == (comm.size, 1)
+    assert (spread.step_size, spread.record["agent_bytes"]) == (alone.step_size, alone.record["agent_bytes"])
+    assert_allclose(spread.x, alone.x, rtol=0, atol=1e-11)
+    return spread, alone
+
+
+@pytest.mark.parametrize("jit", ["off", "on"])
+@pytest.mark.parametrize("run", PEERS["runs"], ids=lambda run: f"{run['method']}-{run['local_steps']}")
+def test_iterates_match_independent_programs(comm, run, jit):
+    options = {name: run[name] for name in ("method", "local_steps", "step_size")}
+    result = solve(**PEER_PROBLEM, **options, rounds=PEERS["rounds"], comm=comm, jit=jit)
+    assert_allclose(result.x, run["x"], rtol=0, atol=1e-12)
+
+
+def test_iterates_and_the_monitors_figures_equal_a_direct_computation(comm):
+    result = solve(**PEER_PROBLEM, eta=0.02, alpha=0.3, local_steps=3, rounds=30, comm=comm)
+    grad, value = reference.gradients_of(PEER_DATA, 0.5), reference.objective_of(PEER_DATA, 0.5)
+    trail = reference.algorithm_1(grad, [reference.metropolis(PEER_GRAPH)], np.zeros((5, 3)), 0.02, 0.3, 3, 30)[::3]
+    assert_allclose(result.x, trail[-1][0], rtol=0, atol=1e-12)
+    direct = {
+        "objective": lambda x, y: value(x.mean(axis=0)),
+        "stationarity": lambda x, y: np.sum(grad(np.tile(x.mean(axis=0), (5, 1))).mean(axis=0) ** 2),
+        "mean_gradient": lambda x, y: np.sum(grad(x).mean(axis=0) ** 2),
+        "consensus_error": lambda x, y: x.var(axis=0).sum(),
+        "tracker_consensus_error": lambda x, y: y.var(axis=0).sum(),
+        "tracking_drift": lambda x, y: np.linalg.norm((y - 0.3 * grad(x)).mean(axis=0)),
+    }
+    for column, measure in direct.items():
+        assert_allclose(result.history[column], [measure(x, y) for x, y in trail], rtol=1e-10, atol=1e-13)
+
+
+def test_local_steps_send_nothing(engine):
+    before = engine.stepper.state.x.copy()
+    if WORLD.rank == 2:  # alone: a message would find no partner
+        play(engine, LOCAL, 50)
+        assert (engine.stepper.state.x != before).all()
+    assert not engine.wires.channels
+    WORLD.Barrier()
+
+
+def test_only_neighbours_are_addressed(engine):
+    sources, destinations, _ = engine.wires.links[0].neighbours._graph.Get_dist_neighbors()
+    assert sources == destinations == sorted(PEER_GRAPH[WORLD.rank])
+    if WORLD.rank == 4:
+        engine.stepper.state.x[...] = np.nan
+    play(engine, COMMUNICATE)
+    hops = nx.shortest_path_length(PEER_GRAPH, 4, WORLD.rank)
+    assert np.isnan(engine.stepper.state.x).any() == (hops <= 1)
+    assert np.isnan(engine.stepper.state.y).any() == (hops <= 2)
+
+
+def test_blocks_send_only_the_rows_that_another_rank_needs():
+    record = solve(topology="ring", agents=23, rounds=3, step_size=1e-5, comm=WORLD).record
+    assert record["bytes_sent"] == 6 * 5 * 2 * 20 * 8
+
+
+def test_a_rank_asks_only_for_its_own_agents_data():
+    asked = []
+    solve(lambda agent: asked.append(agent) or PEER_DATA[agent], rounds=1, comm=WORLD)
+    assert asked == [WORLD.rank]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_runs_with_auto_in_blocks(method):
+    gossip = "exact" if METHODS[method].needs is Needs.AVERAGE else "single"
+    same_as_alone(WORLD, data=random_data(8), method=method, gossip=gossip, rounds=30, tol=1e-6, jit="off")
+
+
+@pytest.mark.parametrize("jit", ["off", "on"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"topology": "one-peer-exponential"},
+        {"topology": "directed-ring", "method": "push-pull"},
+        {"topology": "star+ring", "method": "diging"},
+        {"topology": "grid", "gossip": "chebyshev", "method": "led"},
+        {"topology": nx.DiGraph([(0, 1), (1, 2), (2, 3), (3, 4), (4, 0), (0, 2)]), "method": "push-pull"},
+    ],
+    ids=str,
+)
+def test_any_graph_gives_the_same_on_any_layout(comm, options, jit):
+    same_as_alone(comm, data=random_data(5), step_size=0.02, rounds=12, jit=jit, **options)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_split_data_and_minibatches_give_the_same_on_any_layout(comm, form):
+    random = np.random.default_rng(0)
+    data = form(random.standard_normal((60, 4))), random.choice(["a", "b", "c"], 60)
+    options = {"standardize": True, "intercept": True, "test_fraction": 0.05, "batch_size": 3, "step_size": 0.05}
+    spread, alone = same_as_alone(
+        comm, data=data, problem="softmax", agents=5, partition="dirichlet:0.05", rounds=20, **options
+    )
+    assert_allclose(spread.history["test_loss"], alone.history["test_loss"])
+
+
+def test_bad_input_on_one_rank_raises_on_all_and_the_next_call_works():
+    with pytest.raises(InputError, match="agent 3"):
+        solve(lambda agent: (np.ones((2, 2)), np.full(2, np.nan if agent == 3 else 1)), comm=WORLD)
+    assert solve(topology="complete", comm=WORLD).converged
+
+
+def test_an_exception_on_one_rank_raises_on_all():
+    with pytest.raises(ZeroDivisionError if WORLD.rank == 3 else RankError, match="division"):
+        solve(lambda agent: (np.ones((2, 2)), np.full(2, 1 / (agent - 3))), comm=WORLD)

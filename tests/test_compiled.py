@@ -1,0 +1,76 @@
+import os
+import sys
+
+import numpy as np
+import pytest
+from launching import PRODUCT, flags, launch, mpirun, read_result
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from lugt_mpi import InputError, solve
+from lugt_mpi.methods import METHODS, Needs
+from lugt_mpi.methods.dgd import DGD, Iterate
+
+SMALL = {"agents": 6, "samples": 15, "dim": 7, "step_size": 0.002, "rounds": 15, "tol": 0, "topology": "ring"}
+
+
+def assert_same_both_ways(**options):
+    arrays, compiled = solve(**options, jit="off"), solve(**options, jit="on")
+    assert [run.record["compiled"]["from_round"] for run in (arrays, compiled)] == [None, 0]
+    assert_allclose(compiled.x, arrays.x, rtol=0, atol=1e-12)
+    for column in arrays.history.keys() - {"seconds"}:
+        assert_allclose(compiled.history[column], arrays.history[column], rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_compiles_to_the_same_iterates(method):
+    schemes = {Needs.AVERAGE: ["exact"], Needs.ROW_AND_COLUMN: ["single"]}
+    for gossip in schemes.get(METHODS[method].needs, ["single", "chebyshev", "exact"]):
+        assert_same_both_ways(**SMALL, method=method, gossip=gossip)
+
+
+@pytest.mark.parametrize("regularizer", ["nonconvex", "l2", "none"])
+@pytest.mark.parametrize("problem", ["least-squares", "logistic", "softmax"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_every_objective_compiles_to_the_same_iterates(problem, regularizer, form):
+    random = np.random.default_rng(0)
+    features = random.standard_normal((40, 30)) * (random.random((40, 30)) < 0.3)
+    data = form(features), random.integers(2 if problem == "logistic" else 3, size=40)
+    options = {"agents": 6, "partition": "dirichlet:0.2", "topology": "one-peer-exponential", "every_iteration": True}
+    assert_same_both_ways(data=data, problem=problem, regularizer=regularizer, step_size=0.02, rounds=10, **options)
+
+
+def test_it_turns_itself_on_only_for_a_long_job():
+    assert solve().record["compiled"]["from_round"] is None
+    assert solve(**{**SMALL, "rounds": 30_000}).record["compiled"]["from_round"] == 0
+    midway = solve(topology="ring", step_size=2e-7).record["compiled"]["from_round"]
+    assert 0 < midway < 3000
+
+
+def test_a_nonlinear_method_stays_in_numpy():
+    class Clipped(DGD):
+        def communicate(self, state, grad, mix):
+            return Iterate(mix(state.x) - self.step * np.clip(grad(state.x), -1, 1))
+
+    compiled = solve(**{**SMALL, "rounds": 40_000, "record_every": 1000}, method=Clipped).record["compiled"]
+    assert compiled == {"from_round": None, "obstacle": "the method is not linear in its state and gradients"}
+    with pytest.raises(InputError, match="not linear"):
+        solve(**SMALL, method=Clipped, jit="on")
+
+
+@pytest.mark.launches
+def test_ranks_start_together_on_a_cold_cache(here):
+    command = [*mpirun(4), *PRODUCT, *flags(**SMALL, jit="on", out="run", no_plot=True)]
+    launch(command, env={"NUMBA_CACHE_DIR": str(here / "cache")})
+    assert read_result("run")["compiled"]["from_round"] == 0
+    assert len(list(here.glob("cache/*/*.nbc"))) == 1
+
+
+def test_it_compiles_with_nowhere_to_write_a_cache():
+    # Root can write anywhere, so leave Numba one place to try and put that beneath a file.
+    nowhere = {"NUMBA_CACHE_DIR": f"{os.devnull}/cache", "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    program = """import lugt_mpi
+assert lugt_mpi.solve(jit="on").converged
+from lugt_mpi.compiled.kernel import play
+print(play.stats.cache_path)"""
+    assert launch([sys.executable, "-c", program], env=nowhere).stdout.strip() == "None"

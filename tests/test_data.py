@@ -1,0 +1,162 @@
+import bz2
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import least_squares_solution, random_data
+
+from lugt_mpi import InputError, solve
+from lugt_mpi.data.files import read_rows
+from lugt_mpi.data.partition import partition
+from lugt_mpi.data.table import TableOptions
+
+CLEAN = "a,b,y\n1.5,-2,0\n0.25,30.5,1\n7,0.125,1\n"
+FEATURES, LABELS = [[1.5, -2], [0.25, 30.5], [7, 0.125]], [0, 1, 1]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="table.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_rows(str(tmp_path / name), TableOptions(**options))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.rstrip(),
+        CLEAN[6:],
+        CLEAN.replace("-", "−"),
+        SEMICOLONS,
+        SEMICOLONS[6:],
+        "Readings, 2024\n\n" + CLEAN,
+        "Readings;;\n;;\n" + SEMICOLONS + ";;\n",
+        "Readings\n" + CLEAN[6:],
+        "sep=;\n" + SEMICOLONS,
+        "\n" + CLEAN.replace("\n", "\n\n") + " \n,,\n",
+        '"a","b","y"\n"1,5","-2","0"\n"0,25","30,5","1"\n"7","0,125","1"\n',
+    ],
+)
+def test_tables_as_people_save_them(read, text):
+    rows = read(text)
+    assert_array_equal(rows.features, FEATURES)
+    assert_array_equal(rows.targets, LABELS)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([",.", ";,", "\t,", "\t.", ";.", " ."]), st.booleans())
+def test_numbers_survive_any_dialect(tmp_path_factory, seed, marks, header):
+    table = np.random.default_rng(seed).standard_normal((70, 3)) * [1e-7, 1, 1e9]
+    lines = [["a", "b", "c"]] * header + [[repr(cell).replace(".", marks[1]) for cell in row] for row in table.tolist()]
+    path = tmp_path_factory.mktemp("tables") / "table.csv"
+    path.write_text("\n".join(map(marks[0].join, lines)))
+    rows = read_rows(str(path), TableOptions())
+    assert_allclose(np.column_stack(rows[:2]), table, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("30.5", "?"), r"row 3, column 2 \(b\): '\?'.*--missing drop"),
+        ("Title\n\n" + CLEAN.replace("30.5", ""), r"row 5, column 2 \(b\): the cell is empty"),
+        (CLEAN[6:].replace("1.5", "?"), r"row 1, column 1"),
+        (CLEAN[6:].replace("1.5", "x"), r"row 1 could be a header or data"),
+        (CLEAN.replace(",1\n7", ",NA\n7"), r"row 3, column 3"),
+        (CLEAN.replace("7", "inf"), r"row 4, column 1"),
+        (CLEAN + "1,2\n", r"row 5, column 3"),
+        (CLEAN + "1,2,3,4\n", r"row 5: 4 cells"),
+        (CLEAN + "1,2,0\n" * 100 + "1,2,3,4\n", r"line 105"),
+        ("0,1,2\n" + CLEAN[6:], "--header"),
+        (",a,y\n0,1.5,1\n1,2.5,0\n", "--ignore-columns 1"),
+        ("id,a,y\nu,1,0\nv,2,1\n", "--ignore-columns 1"),
+        ("a;y\n1,234;0\n2,500;1\n", "--decimal comma"),
+        ("a,b,y\n", "no rows"),
+        ("1\n2\n", "two columns"),
+        ("", "empty"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_an_ambiguous_table_gets_a_message_that_names_the_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_the_options_that_the_messages_suggest(read):
+    gap = CLEAN.replace("30.5", "?")
+    assert_array_equal(read(gap, missing="drop").features, [FEATURES[0], FEATURES[2]])
+    assert read(gap, missing="mean").features[1, 1] == (-2 + 0.125) / 2
+    assert_array_equal(read("0,1,2\n" + CLEAN[6:], header="yes").features, FEATURES)
+    assert read("a;y\n1,234;0\n2,500;1\n", decimal="comma").features[0, 0] == 1.234
+    rows = read("kind,id,a\ncat,u,1\ndog,v,2\n", label_column="kind", ignore_columns="id")
+    assert (rows.features.tolist(), rows.targets.tolist()) == ([[1], [2]], ["cat", "dog"])
+    assert read("1,2,cat\n3,4,dog\n").size == 2
+
+
+def test_libsvm_files_stay_sparse_and_may_be_compressed(read):
+    text = "\ufeff# two rows\r\n+1 1:0.5 3:2 \r\n\r\n-1 \r\n"
+    for rows in (read(text, "heart"), read(bz2.compress(text.encode()), "heart.bz2")):
+        assert (rows.features.toarray().tolist(), rows.targets.tolist()) == ([[0, 0.5, 0, 2], [0] * 4], [1, -1])
+    with pytest.raises(InputError, match="LIBSVM"):
+        read("1 1:2\n1 1:x\n", "bad")
+
+
+def test_agents_agree_on_classes_and_width_whatever_each_holds(tmp_path):
+    for agent, text in enumerate(["2 1:1 3:2\n2 2:1\n", "1 2:-1\n", "1 1:-2\n2 2:3\n"]):
+        (tmp_path / f"part{agent}").write_text(text)
+    pooled = np.array([[1, 0, 2], [0, 1, 0], [0, -1, 0], [-2, 0, 0], [0, 3, 0]]), [1, 1, -1, -1, 1]
+    options = {"problem": "logistic", "regularizer": "l2", "rho": 0.1, "tol": 1e-20}
+    assert_allclose(
+        solve(tmp_path / "part{agent}", **options).x_mean, solve(pooled, agents=1, **options).x_mean, atol=1e-8
+    )
+
+
+def test_one_npz_for_each_agent_with_uneven_and_empty_ones(tmp_path):
+    data = [*random_data(3), (np.empty((0, 4)), np.empty(0))]
+    for agent, (features, targets) in enumerate(data):
+        np.savez(tmp_path / f"part{agent:02d}.npz", A=features, b=targets)
+    pattern = tmp_path / "part{agent:02d}.npz"
+    result = solve(pattern, regularizer="none", tol=1e-20)
+    assert_allclose(result.x, [least_squares_solution(data)] * 4, atol=1e-8)
+    (tmp_path / "part01.npz").unlink()
+    with pytest.raises(InputError, match=r"cannot read .*part01"):
+        solve(pattern)
+
+
+@given(st.integers(1, 60), st.integers(1, 9), st.sampled_from(["iid", "sorted", "dirichlet:0.01", "dirichlet:50"]))
+def test_a_partition_uses_each_row_once(rows, agents, rule):
+    targets = np.arange(rows) % 3
+    order, counts = partition(targets, agents, rule, 0)
+    assert (sorted(order), counts.sum(), len(counts)) == (list(range(rows)), rows, agents)
+    if rule == "sorted":
+        assert (np.diff(targets[order]) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ((np.ones((3, 2)), np.ones(3)), {}, "too few for 25 agents"),
+        ((np.ones((30, 2)), np.ones(29)), {}, "shapes"),
+        ((np.ones((30, 2)), np.ones(30)), {"problem": "logistic"}, "only label"),
+        ((np.ones((30, 2)), np.arange(30) % 3), {"problem": "logistic"}, "softmax"),
+        ((np.ones((30, 2)), np.arange(30) / 7), {"problem": "softmax"}, "not classes"),
+        ((np.ones((30, 2)), ["a", "b"] * 15), {}, "words"),
+        ((np.full((30, 2), 1e200), np.ones(30)), {}, "not finite"),
+        ([(np.ones((3, 2)), np.ones(3)), (np.ones((3, 4)), np.ones(3))], {}, "number of features differs"),
+        (random_data(3), {"agents": 4}, "data for 3 agents"),
+    ],
+)
+def test_unusable_data_is_refused(data, options, message):
+    with pytest.raises(InputError, match=message):
+        solve(data, **options)

@@ -1,0 +1,159 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import StandardScaler
+
+from lugt_mpi import InputError, solve
+from lugt_mpi.problems.batches import Minibatches
+from lugt_mpi.problems.formulas import LOSSES, REGULARIZERS
+from lugt_mpi.problems.linear import LinearModel
+from lugt_mpi.problems.objective import Objective
+
+RIDGE = {"regularizer": "l2", "rho": 0.05, "agents": 6, "topology": "ring", "tol": 1e-18}
+
+
+def model_of(loss, counts, as_sparse=False):
+    random, rows = np.random.default_rng(1), sum(counts)
+    features = random.standard_normal((rows, 3)) * (random.random((rows, 3)) < 0.7)
+    targets = np.eye(4)[random.integers(4, size=rows)] if loss == "softmax" else random.choice([-1.0, 1], (rows, 1))
+    return LinearModel(
+        LOSSES[loss], sparse.csr_array(features) if as_sparse else features, targets, np.array(counts), 0.7
+    )
+
+
+@given(
+    st.sampled_from(list(LOSSES)),
+    st.sampled_from(list(REGULARIZERS)),
+    st.lists(st.integers(0, 9), min_size=1, max_size=4),
+    st.booleans(),
+)
+def test_gradients_are_the_slopes_of_the_values(loss, regularizer, counts, as_sparse):
+    model = model_of(loss, counts, as_sparse)
+    objective = Objective(model, REGULARIZERS[regularizer], 0.3, np.zeros(model.dim))
+    x, nudges = np.random.default_rng(2).standard_normal(model.dim), 1e-6 * np.eye(model.dim)
+    slopes = (objective.total(x + nudges)[0] - objective.total(x - nudges)[0]) / 2e-6
+    assert_allclose(objective.total(x[None])[1][0], slopes, atol=1e-6)
+    assert_allclose(objective.gradient(np.tile(x, (len(counts), 2, 1))).sum(axis=0)[1], slopes, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_large_margins_are_safe():
+    z, b = np.array([[1e6], [-1e6], [40.0]]), np.ones((3, 1))
+    assert_allclose(LOSSES["logistic"].value(z, b), [0, 1e6, np.exp(-40)])
+    assert_allclose(LOSSES["logistic"].slope(z, b)[:, 0], [0, -1, -np.exp(-40)], atol=1e-300)
+    z, b = np.array([[1e6, -1e6]]), np.array([[0.0, 1]])
+    assert_allclose(LOSSES["softmax"].value(z, b), [2e6])
+    assert_allclose(LOSSES["softmax"].slope(z, b), [[1, -1]])
+
+
+@pytest.mark.parametrize("partition", ["iid", "sorted", "dirichlet:0.05"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_logistic_regression_matches_scikit_learn(partition, form):
+    features, labels = load_breast_cancer(return_X_y=True)
+    features, labels = StandardScaler().fit_transform(features[:, :8]), np.array(["benign", "malign"])[labels]
+    expected = LogisticRegression(C=1 / (0.05 * len(labels)), fit_intercept=False, tol=1e-12, solver="newton-cholesky")
+    result = solve((form(features), labels), problem="logistic", partition=partition, **RIDGE)
+    assert_allclose(result.x_mean, expected.fit(features, labels).coef_[0], atol=1e-7)
+    assert result.record["problem"]["classes"] == ["benign", "malign"]
+
+
+def test_softmax_with_standardizing_an_intercept_and_held_out_rows_matches_scikit_learn():
+    features, labels = load_iris(return_X_y=True)
+    train, test = (features[::2], labels[::2]), (features[1::2], labels[1::2])
+    result = solve(
+        train, problem="softmax", partition="sorted", standardize=True, intercept=True, test_data=test, **RIDGE
+    )
+
+    def prepared(rows):
+        return np.column_stack([StandardScaler().fit(train[0]).transform(rows), np.ones(len(rows))])
+
+    expected = LogisticRegression(C=1 / (0.05 * 75), fit_intercept=False, tol=1e-12, solver="newton-cg")
+    expected.fit(prepared(train[0]), train[1])
+    assert_allclose(result.x_mean.reshape(3, 5), expected.coef_, atol=1e-6)
+    assert result.history["test_accuracy"][-1] == pytest.approx(expected.score(prepared(test[0]), test[1]))
+    assert result.history["test_loss"][-1] == pytest.approx(
+        log_loss(test[1], expected.predict_proba(prepared(test[0])))
+    )
+
+
+@pytest.mark.parametrize("shape", [(90, 5), (12, 40)], ids=["through AᵀA", "through A"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_ridge_regression_matches_scikit_learn(shape, form):
+    random = np.random.default_rng(0)
+    features, targets = 2 + random.standard_normal(shape), random.standard_normal(shape[0])
+    scaled = StandardScaler(with_mean=form is np.array).fit_transform(features)
+    expected = Ridge(alpha=0.05 * shape[0], fit_intercept=False).fit(scaled, targets).coef_
+    result = solve((form(features), targets), standardize=True, method="exact-diffusion", **RIDGE)
+    assert_allclose(result.x_mean, expected, atol=1e-6)
+
+
+def test_a_test_fraction_is_held_out():
+    problem = solve("sklearn:iris", problem="softmax", test_fraction=0.2, rounds=1).record["problem"]
+    assert (problem["rows"], problem["test_rows"]) == (120, 30)
+
+
+@pytest.mark.parametrize("as_sparse", [False, True])
+def test_the_batches_of_one_shuffle_average_to_the_full_gradient(as_sparse):
+    model = model_of("logistic", [12, 6, 2, 0], as_sparse)
+    batches, x = Minibatches(model, 3, range(4), 0), np.random.default_rng(0).standard_normal((4, 1, 3))
+    draws = [batches.gradient(x, draw) for draw in range(72)]
+    assert_allclose(np.mean(draws[68:], axis=0), model.gradient(x), atol=1e-13)
+    assert not np.allclose(draws[0][:2], model.gradient(x)[:2])
+    assert_allclose(Minibatches(model, 3, range(4), 0).gradient(x, 70), draws[70], rtol=0)
+
+
+def test_the_monitor_uses_full_gradients_beside_minibatches():
+    options = {"agents": 4, "samples": 50, "step_size": 1e-3, "rounds": 30}
+    full, noisy = solve(**options), solve(**options, batch_size=5)
+    assert noisy.history["mean_gradient"][0] == pytest.approx(full.history["stationarity"][0])
+    assert noisy.history["objective"][-1] == pytest.approx(full.history["objective"][-1], rel=0.1)
+    assert not np.allclose(noisy.x, full.x, atol=1e-6)
+    assert solve(agents=4, samples=50, batch_size=5).record["stalled"]
+
+
+class Bowl:
+    x0 = (5.0, 5.0)
+
+    def __init__(self, agent, agents):
+        self.centre = np.array([agent, -1.0])
+
+    def value(self, x):
+        return 1.5 * np.sum((x - self.centre) ** 2)
+
+    def gradient(self, x):
+        return 3 * (x - self.centre)
+
+
+def test_an_objective_of_ones_own():
+    result = solve(problem=Bowl, agents=5, tol=1e-20)
+    assert_allclose(result.x_mean, [2, -1], atol=1e-8)
+    assert result.record["problem"]["smoothness"] == pytest.approx(3)
+    assert result.history["mean_norm"][0] == 50
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [(lambda g: 1.02 * g, "agent 3.*does not match"), (lambda g: 0 * g, "does not match"), (lambda g: g[:1], "shape")],
+)
+def test_a_wrong_gradient_on_one_agent_is_caught(wrong, message):
+    class Wrong(Bowl):
+        def gradient(self, x):
+            return wrong(super().gradient(x)) if self.centre[0] == 3 else super().gradient(x)
+
+    with pytest.raises(InputError, match=message):
+        solve(problem=Wrong, agents=5)
+
+
+def test_the_example_network_learns_digits():
+    path = Path(__file__).parent.parent / "examples/digits_network.py"
+    result = solve(problem=f"{path}:Network", agents=4, rounds=60)
+    assert runpy.run_path(str(path))["Network"](0, 1).accuracy(result.x_mean) > 0.95

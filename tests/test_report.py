@@ -1,0 +1,74 @@
+import csv
+from html.parser import HTMLParser
+
+import numpy as np
+from launching import read_result
+
+from lugt_mpi.report.series import group_runs
+from lugt_mpi.results.saved import find_runs
+
+HOSTILE = r"=<script>$\frac{$ & 100% _x"
+SMALL = ("--agents", 4, "--samples", 30, "--dim", 3)
+
+
+class Tags(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_report_counts_failures_and_keeps_labels_as_text(cli, here):
+    cli(
+        "sweep",
+        *SMALL,
+        "--method",
+        "lu-gt,fedlin",
+        "--step-size",
+        "auto,9",
+        "--seed",
+        "0,1,2",
+        "--out",
+        "s",
+        "--name",
+        HOSTILE,
+    )
+    cli(*SMALL, "--step-size", "theory", "--every-iteration", "--rounds", 5, "--test-fraction", 0.2, "--out", "t")
+    cli("report", "s", "t", "--out", "report")
+
+    page = Tags((here / "report/report.html").read_text())
+    assert "script" not in page.tags
+    assert HOSTILE in page.text
+    assert "fedlin needs the exact average" in page.text
+    assert len(page.sources) == len(list(here.glob("report/*.pdf"))) == len(list(here.glob("report/*.png"))) == 11
+    assert all(source.startswith("data:image/png") for source in page.sources)
+    assert (
+        r"=\textless{}script\textgreater{}\$\textbackslash{}frac\{\$ \& 100\% \_x"
+        in (here / "report/cost.tex").read_text()
+    )
+
+    rows = [row for row in csv.DictReader((here / "report/cost.csv").read_text().splitlines()) if row["runs"] == "3"]
+    diverged, tuned = sorted(rows, key=lambda row: row["rounds"])
+    assert tuned["series"].startswith("'" + HOSTILE)
+    assert (diverged["failures"], diverged["rounds"]) == ("3 diverged", "")
+    rounds = [read_result(cell)["rounds_to_tol"] for cell in here.glob("s/cells/lu-gt*auto*")]
+    assert float(tuned["rounds"]) == np.median(rounds)
+
+
+def test_a_band_spans_the_seeds(cli):
+    cli("sweep", *SMALL, "--seed", "0,1,2", "--rounds", 5, "--tol", 0, "--step-size", 0.001, "--out", "s")
+    (series,) = group_runs(find_runs(["s"]))
+    expected = np.sort([run.curves["stationarity"] for run in series.runs], axis=0)
+    np.testing.assert_allclose(series.band("round", "stationarity")[1:], expected)
+
+
+def test_a_later_format_is_refused(cli, here):
+    (here / "result.json").write_text('{"format_version": 99}')
+    assert "upgrade" in cli("report", ".", code=2)
