@@ -22,7 +22,7 @@ def save(group: Group, folder: Path, agents: int, notes: dict[str, Any], arrays:
     """`notes` are rank 0's. Each array holds this rank's agents along its first axis."""
     if not group.is_root:
         for _, array in arrays:
-            group.gather(array)
+            group.stream(array)
         return
     from lugt_mpi.base import npz
     from lugt_mpi.results.formats import to_json
@@ -30,7 +30,7 @@ def save(group: Group, folder: Path, agents: int, notes: dict[str, Any], arrays:
     with npz.new_archive(folder / CHECKPOINT) as archive:
         archive.writestr(NOTES, to_json({"format_version": FORMAT_VERSION, **notes}))
         for name, array in arrays:
-            npz.write_rows(archive, name, (agents, *array.shape[1:]), group.gather(array))
+            npz.write_rows(archive, name, (agents, *array.shape[1:]), group.stream(array))
 
 
 def read_notes(folder: Path) -> dict[str, Any]:

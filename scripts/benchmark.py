@@ -14,11 +14,12 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from launching import PRODUCT, launch, mpirun, run_product
+from launching import PRODUCT, flags, launch, mpirun, run_product
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import lugt_mpi
+from lugt_mpi.methods import METHODS, Needs
 from lugt_mpi.problems.formulas import LOSSES, REGULARIZERS
 from lugt_mpi.problems.linear import LinearModel
 from lugt_mpi.problems.objective import Objective
@@ -72,13 +73,9 @@ def peak(result, first_rank=0):
 
 
 def show(what, ours, theirs, unit, goal=""):
-    scale = {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "rounds": 1}[unit]
-    print(
-        f"| {what} | {ours * scale:,.4g} / {theirs * scale:,.4g} {unit} | {ours / theirs:.3g} | {goal} |".replace(
-            "e+0", "e"
-        ),
-        flush=True,
-    )
+    scaled = (value * {"µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6}[unit] for value in (ours, theirs))
+    measured = " / ".join(f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in scaled)
+    print(f"| {what} | {measured} {unit} | {ours / theirs:.3g} | {goal} |", flush=True)
 
 
 def rounds(bench):
@@ -183,9 +180,12 @@ def long_vectors(bench):
         exchanges = result["exchange_seconds"]["median"] * 2
         return exchanges, per_round(result, "communication"), peak(result, first_rank=1)
 
-    (median, total, memory), floor = bench.medians(ours, bench.floor(2, "ring", 100, 1_000_000))
-    show("m = 10⁶: exchanges (median) / bare ones", median, floor, "ms", "≤ 1.2")
-    show("m = 10⁶: exchanges (mean, with waiting) / bare ones", total, floor, "ms")
+    (median, total, memory), floor, cold = bench.medians(
+        ours, bench.floor(2, "ring", 100, 1_000_000), lambda: bench.baseline(2, "floor", "ring", 30, 1_000_000, "cold")
+    )
+    show("m = 10⁶: exchanges / bare ones that resend a cached buffer", median, floor, "ms", "≤ 1.2")
+    show("m = 10⁶: exchanges / bare ones of freshly written data", median, cold, "ms", "≤ 1.2")
+    show("m = 10⁶: the same as a mean, with waits for the other rank", total, cold, "ms")
     empty = peak(bench.timed(2, 5, jit="off", **sparse_file(bench, 100, 100, 20)), first_rank=1)
     show("m = 10⁶: memory beyond a tiny run's / x, y and g", memory - empty, 3 * 8e6, "MB")
 
@@ -218,9 +218,54 @@ def sparse_data(bench):
         )
 
 
+def breadth(bench):
+    """Each feature's whole command, against the same job without the feature. It has no goals: it shows the gaps."""
+    for size, job in (("small", {"agents": 12, "dim": 8}), ("large", {"agents": 256, "dim": 90, "samples": 120})):
+        job |= {"topology": "torus", "step_size": 1e-6, "rounds": 300, "tol": 0}
+        for ranks in (1, 2):
+            plain = bench.product(ranks, **job)["wall"]
+            features = [
+                {"method": name, "gossip": "exact" if method.needs is Needs.AVERAGE else "single"}
+                for name, method in METHODS.items()
+            ]
+            features += [{"problem": "logistic"}, {"problem": "softmax"}, {"batch_size": 16}, {"gossip": "chebyshev"}]
+            features += [
+                {"every_iteration": True},
+                {"checkpoint_every": "1us"},
+                {"timeline": True},
+                {"step_size": "auto"},
+            ]
+            for feature in features:
+                show(
+                    f"{size}, {ranks} ranks: {' '.join(flags(**feature))}",
+                    bench.product(ranks, **job | feature)["wall"],
+                    plain,
+                    "s",
+                )
+
+    for rows in (1000, 200_000):
+        table = np.random.default_rng(0).standard_normal((rows, 31)).round(6)
+        files = [bench.scratch / f"rows.{kind}" for kind in ("npz", "csv", "libsvm")]
+        np.savez(files[0], A=table[:, 1:], b=table[:, 0])
+        np.savetxt(files[1], table, "%.6f", ",")
+        dump_svmlight_file(table[:, 1:], table[:, 0], str(files[2]))
+        binary, *texts = (bench.timed(2, 1, data=file, step_size=0.1)["wall"] for file in files)
+        for file, seconds in zip(files[1:], texts, strict=True):
+            show(f"{rows:,} rows: {file.suffix} / .npz", seconds, binary, "s")
+
+    one = bench.product()["wall"]
+    program = [sys.executable, "-c", "import lugt_mpi; lugt_mpi.solve()"]
+    show("the default job: Python / command line", launch(program).seconds, one, "s")
+    for seeds in (2, 100):
+        folder = bench.scratch / f"sweep{seeds}"
+        sweep = launch([*PRODUCT, "sweep", *flags(seed=list(range(seeds)), out=folder)], 600)
+        show(f"sweep of {seeds} seeds / one run", sweep.seconds, one, "s")
+        show(f"report on {seeds} runs / one run", launch([*PRODUCT, "report", folder]).seconds, one, "s")
+
+
 CASES = {
     case.__name__.replace("_", "-"): case
-    for case in (rounds, start_up, one_process, many_agents, long_vectors, sparse_data)
+    for case in (rounds, start_up, one_process, many_agents, long_vectors, sparse_data, breadth)
 }
 
 if __name__ == "__main__":

@@ -116,6 +116,10 @@ class Group:
         """Each rank's value in turn, on the root, which must read them all. Elsewhere, nothing."""
         return iter([value])
 
+    def stream(self, value: T) -> Iterator[T]:
+        """Like `gather`, but the ranks wait for their turn, so that large values cannot pile up on the root."""
+        return iter([value])
+
     def sum(self, values: Array) -> None:
         """Add up over the ranks, in place."""
 

@@ -14,6 +14,7 @@ from lugt_mpi.network.waiting import Waiter
 
 T = TypeVar("T")
 STOP_SECONDS = 10.0
+FAN_OUT = 16  # ranks that one rank talks to at a time
 
 
 def library_name() -> str:
@@ -35,8 +36,9 @@ class MpiGroup(Group):
 
     def broadcast(self, value: Any) -> Any:
         if not self.is_root:
-            return self._receive(0)
-        for request in [self._objects.isend(value, rank) for rank in range(1, self.size)]:
+            value = self._receive((self.rank - 1) // FAN_OUT)
+        children = range(self.size)[self.rank * FAN_OUT + 1 :][:FAN_OUT]
+        for request in [self._objects.isend(value, rank) for rank in children]:
             self._waiter.wait(_done(request), "the other ranks")
         return value
 
@@ -55,6 +57,13 @@ class MpiGroup(Group):
             return (self._receive(rank) if rank else value for rank in range(self.size))
         self._waiter.wait(_done(self._objects.isend(value, 0)), "rank 0")
         return iter(())
+
+    def stream(self, value: T) -> Iterator[T]:
+        if self.is_root:
+            return self._in_turn(value)
+        if self.rank > FAN_OUT:
+            self._receive(0)
+        return self.gather(value)
 
     def sum(self, values: Array) -> None:
         self._reduce(self._comm.Iallreduce(MPI.IN_PLACE, values))
@@ -95,6 +104,12 @@ class MpiGroup(Group):
         if not self._waiter.abandoned:
             self._comm.Free()
             self._waiter.free()
+
+    def _in_turn(self, value: T) -> Iterator[T]:
+        for rank, received in enumerate(self.gather(value)):
+            if rank and rank + FAN_OUT < self.size:
+                self._waiter.wait(_done(self._objects.isend(None, rank + FAN_OUT)), f"rank {rank + FAN_OUT}")
+            yield received
 
     def _reduce(self, request: MPI.Request) -> None:
         self._waiter.wait(request.Test, "the other ranks")

@@ -34,7 +34,7 @@ def finish(
         group.sum_to_root(durations)
         _write_solution(setting, folder, engine.stepper.state.x[:, 0])
         if setting.config.timeline:
-            spans = group.gather((group.host.name, timing.spans_of(engine.wires, engine.monitor_spans, engine.began)))
+            spans = group.stream((group.host.name, timing.spans_of(engine.wires, engine.monitor_spans, engine.began)))
             if group.is_root:
                 timing.write_timeline(folder / results.TIMELINE, spans)
 
@@ -65,7 +65,7 @@ def _write_solution(setting: Setting, folder: Path, x: Array) -> None:
     with np.errstate(all="ignore"):
         mean = x.sum(axis=0) / setting.agents
     setting.group.sum_to_root(mean)
-    pieces = setting.group.gather(x)
+    pieces = setting.group.stream(x)
     if setting.group.is_root:
         from lugt_mpi.base import npz
 

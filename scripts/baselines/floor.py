@@ -1,10 +1,11 @@
 """The floor: LU-GT's two exchanges a round, and nothing else.
 
-usage: floor.py TOPOLOGY ROUNDS NUMBERS {blocking,polling,yielding}
+usage: floor.py TOPOLOGY ROUNDS NUMBERS {blocking,polling,yielding,cold}
 """
 
 import os
 import sys
+import time
 
 import numpy as np
 from common import neighbours, report
@@ -35,4 +36,22 @@ def run(rounds):
                 os.sched_yield()
 
 
-report(run, rounds, world)
+def run_cold(rounds):
+    """As in a real run, the message is freshly written and other work has pushed the buffers out of the cache."""
+    other_work, seconds = np.ones(16 * numbers), []
+    for _ in range(2 * rounds):
+        other_work += 1
+        sent[:] = other_work[:numbers]
+        world.Barrier()
+        began = time.perf_counter()
+        graph.Neighbor_allgather(sent, received)
+        seconds.append(time.perf_counter() - began)
+        received.sum()
+    if world.rank == 0:
+        print(2 * np.median(seconds))
+
+
+if style == "cold":
+    run_cold(rounds)
+else:
+    report(run, rounds, world)
