@@ -141,6 +141,7 @@ GRAPHML = """<?xml version="1.0"?><graphml xmlns="http://graphml.graphdrawing.or
             '\ufeffSource,Target\r\nNew York,"Rio, BR"\r\n"Rio, BR",Oslo\r\n,\r\n',
             ["New York", "Rio, BR", "Oslo"],
         ),
+        ("gephi.csv", "Id,Target,Source,Type\n0,b,é,Undirected\n1,c,e\u0301,Undirected\n", ["é", "b", "c"]),
         ("edges.tsv", "0\t1\n1\t2", [0, 1, 2]),
     ],
 )
@@ -173,7 +174,7 @@ def test_an_edge_list_can_be_directed_and_files_can_alternate(tmp_path):
 )
 def test_a_users_matrix_is_checked(tmp_path, change, message):
     w = (np.eye(4) + metropolis(nx.cycle_graph(4))) / 2
-    np.savetxt(tmp_path / "w.csv", w, delimiter=",")
+    (tmp_path / "w.csv").write_text("\n".join(";".join(map(repr, row)).replace(".", ",") for row in w.tolist()))
     assert_allclose(matrix_of(mixing_of("ring", 4, weights=str(tmp_path / "w.csv"))), w)
     with pytest.raises(InputError, match=message):
         mixing_of("ring", 4, weights=change(w))

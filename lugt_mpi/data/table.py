@@ -14,7 +14,7 @@ from lugt_mpi.base.errors import InputError, from_data_extra
 from lugt_mpi.data.rows import Rows
 
 MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "inf", "-inf"}
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 HEAD_LINES = 60  # the title, the header and the dialect are looked for here
 
 
@@ -51,7 +51,7 @@ def parse_table(text: str, path: str, options: TableOptions) -> Rows:
     ).dropna(how="all")
     if frame.empty:
         raise InputError(f"{path} has no rows below its header")
-    while width > 2 and frame[width - 1].isna().all() and not (names and names[width - 1]):
+    while width > 2 and frame[width - 1].isna().all() and names and not names[width - 1]:
         width -= 1  # each line ends in a delimiter
     label, features = _choose_columns(names[:width], width, path, options)
 
@@ -67,7 +67,7 @@ def parse_table(text: str, path: str, options: TableOptions) -> Rows:
         column = [*features, label][place]
         return f"column {column + 1}" + (f" ({names[column]})" if names else "")
 
-    for place in np.flatnonzero(bad.all(axis=0))[:1]:
+    for place in np.flatnonzero(bad.all(axis=0))[-1:]:
         raise InputError(
             f"{path}: {name_of(place)} holds no numbers, starting at row {frame.index[0] + first + 1}. Leave it "
             f"out with --ignore-columns {[*features, label][place] + 1}, or name it with --label-column"

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -11,7 +12,7 @@ import networkx as nx
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import read_text, reading
 
-HEADERS = {("source", "target"), ("from", "to"), ("src", "dst"), ("node1", "node2"), ("u", "v")}
+HEADERS = (("source", "target"), ("from", "to"), ("src", "dst"))
 
 
 def read_graph(path: str, directed: bool) -> Any:
@@ -36,20 +37,25 @@ def _parse_gml(text: str) -> Any:
 
 
 def _parse_edges(path: str, graph: Any) -> Any:
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        fields = _fields(line)
-        if not fields or (not graph and tuple(name.lower() for name in fields[:2]) in HEADERS):
+    ends = None  # the columns of sender and receiver, if a header names them
+    for number, line in enumerate(unicodedata.normalize("NFC", read_text(path)).splitlines(), start=1):
+        if not (fields := fields_of(line)):
             continue
-        if len(fields) < 2 or not all(re.fullmatch(r"[-+.,\deE]*", weight) for weight in fields[2:]):
+        names = [name.lower() for name in fields]
+        if not graph and not ends and (header := next((pair for pair in HEADERS if set(pair) <= set(names)), None)):
+            ends = [names.index(name) for name in header]
+            continue
+        if len(fields) <= max(ends or [1]) or not (ends or all(re.fullmatch(r"[-+.,\deE]*", f) for f in fields[2:])):
             raise InputError(
                 f"{path}, line {number}: expected two nodes and at most numbers after them, but found "
                 f"{line.strip()!r}. Start a comment with #, and quote a name that has spaces"
             )
-        graph.add_edge(*(int(name) if re.fullmatch(r"-?\d+", name) else name for name in fields[:2]))
+        nodes = (fields[column] for column in ends or (0, 1))
+        graph.add_edge(*(int(name) if re.fullmatch(r"-?\d+", name) else name for name in nodes))
     return graph
 
 
-def _fields(line: str) -> list[str]:
+def fields_of(line: str) -> list[str]:
     line = re.sub(r"(^|\s)[#%].*|\s\{.*\}\s*$", "", line).strip()  # a comment, or networkx's attributes
     separator = next((mark for mark in "\t;," if mark in line), " ")
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -10,6 +10,7 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError, unknown
 from lugt_mpi.base.files import read_text, reading
 from lugt_mpi.graphs.arcs import Arcs, Weights
+from lugt_mpi.graphs.files import fields_of
 from lugt_mpi.graphs.spectrum import extreme_eigenvalues
 
 SUM_TOLERANCE = 1e-12
@@ -56,7 +57,8 @@ def weigh(arcs: Arcs, rule: Any) -> Weights:
     with reading(rule, "a matrix of numbers"):
         if rule.endswith(".npy"):
             return _checked(arcs, np.load(rule).astype(float), rule)
-        return _checked(arcs, np.loadtxt(read_text(rule).replace(",", " ").splitlines(), ndmin=2), rule)
+        rows = filter(None, map(fields_of, read_text(rule).splitlines()))
+        return _checked(arcs, np.array([[float(cell.replace(",", ".")) for cell in row] for row in rows]), rule)
 
 
 def _checked(arcs: Arcs, matrix: Array, name: str) -> Weights:
