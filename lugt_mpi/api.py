@@ -13,8 +13,9 @@ from lugt_mpi import run as running
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError, RankError
 from lugt_mpi.config import Config
+from lugt_mpi.loading.sources import is_shared
 from lugt_mpi.methods import Method
-from lugt_mpi.network import connect
+from lugt_mpi.network import Group, connect
 from lugt_mpi.problems.own import AgentObjective
 from lugt_mpi.results import HISTORY, SOLUTION
 from lugt_mpi.stopping import COSTS
@@ -78,6 +79,8 @@ def solve(
     """
     options |= {"data": data, "problem": problem, "topology": topology, "method": method}
     with _session(comm) as session, ExitStack() as cleanup:
+        for name in ("data", "test_data"):
+            options[name] = _agreed_data(session.group, options.get(name), name)
         if out is None:
             out = session.group.from_root(lambda: cleanup.enter_context(tempfile.TemporaryDirectory()))
             options = {"no_plot": True, "checkpoint_every": 0, **options}
@@ -102,6 +105,15 @@ def load(folder: str | os.PathLike[str]) -> Result:
     solution = saved.arrays(SOLUTION) if record["final"] else {}
     x_mean, x = solution.get("x_mean"), solution.get("x")
     return Result(record["status"], record["rounds_to_tol"], record["step_size"], x_mean, x, history, record)
+
+
+def _agreed_data(group: Group, data: Any, name: str) -> Any:
+    """Only rank 0 needs the data that it splits. Any other kind must be given on all ranks."""
+    if group.broadcast(is_shared(data)):
+        return data if group.is_root else (None, None)
+    if len(group.combine(data is None, set)) > 1:
+        raise InputError(f"some ranks got {name} and some did not: give it on all")
+    return data
 
 
 @contextmanager

@@ -181,7 +181,7 @@ class Engine:
         at, marks = self.position, np.concatenate(self._marks)
         rounds = self._records_until(at.round)
         measured = self._monitor.measure(self._block[:, :, : len(marks)])
-        at.block_start, self._marks = at.round, []
+        at.block_start, at.marks, self._marks = at.round, [], []
         if measured is None:
             return None
         counts: Any = marks[:, :-1].astype(np.int64).T

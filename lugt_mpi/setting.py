@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from lugt_mpi.base.arrays import block_bounds
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.config import Config
 from lugt_mpi.graphs.gossip import Gossip
 from lugt_mpi.graphs.shares import cut
@@ -25,10 +25,6 @@ if TYPE_CHECKING:
 
 AGENTS_IN_ONE_PROCESS = 25
 DEFAULT_LOCAL_STEPS = 5
-
-
-class UnsuitedError(InputError):
-    """This method cannot run on this network. A sweep notes that and goes on."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +62,8 @@ class Setting:
 
     @property
     def yardstick(self) -> Yardstick:
-        stationarity = self.problem["initial_stationarity"]
-        return Yardstick(stationarity, stationarity + self.problem["zeta_0"] / self.agents)
+        stationarity, objective = self.problem["initial_stationarity"], self.problem["initial_objective"]
+        return Yardstick(stationarity, stationarity + self.problem["zeta_0"] / self.agents, objective)
 
     @property
     def safe_step(self) -> float:
@@ -85,6 +81,10 @@ class Setting:
         return self.method(step, self.local_steps)
 
 
+def default_agents(ranks: int) -> int:
+    return ranks if ranks > 1 else AGENTS_IN_ONE_PROCESS
+
+
 def method_name(method: Any) -> str:
     return method if isinstance(method, str) else getattr(method, "__name__", str(method))
 
@@ -97,10 +97,7 @@ def prepare(config: Config, group: Group, loaded: dict[str, Problem] | None = No
     local_steps = _local_steps(config, method)
 
     topology = group.on_root(lambda: _build_topology(config, group))
-    try:
-        mixing = group.on_root(lambda: _plan_mixing(config, topology, method))
-    except InputError as error:
-        raise UnsuitedError(*error.args) from None
+    mixing = group.on_root(lambda: _plan_mixing(config, topology, method))
     network, phases, layers = group.from_root(lambda: _describe(topology, mixing))
     agents = network["agents"]
     bounds = block_bounds(agents, group.size)
@@ -147,7 +144,7 @@ def _build_topology(config: Config, group: Group) -> "Topology":
                 raise InputError(f"there are files for {with_data} agents, but the graph has {agents} nodes")
         elif with_data and agents not in (None, with_data):
             raise InputError(f"there is data for {with_data} agents, but there are {agents} agents")
-        agents = agents or with_data or (group.size if group.size > 1 else AGENTS_IN_ONE_PROCESS)
+        agents = agents or with_data or default_agents(group.size)
         if agents < group.size:
             raise InputError(f"{agents} agents are too few for {group.size} ranks: launch at most {agents} ranks")
         return agents

@@ -36,10 +36,11 @@ class Verdict(NamedTuple):
 
 
 class Yardstick(NamedTuple):
-    """The gradients at the starting point, against which errors are measured."""
+    """The starting point, against which errors are measured."""
 
     stationarity: float  # ‖∇f(x⁰)‖²
     gradient_size: float  # the mean of ‖∇f_i(x⁰)‖²
+    objective: float
 
     def errors(self, figures: Figures) -> tuple[Array, Array]:
         """What the tolerance bounds: relative stationarity and relative consensus error."""
@@ -49,8 +50,11 @@ class Yardstick(NamedTuple):
         )
 
     def diverged(self, figures: Figures) -> Array:
-        finite = np.isfinite(figures["objective"] + figures["consensus_error"] + figures["mean_norm"])
-        diverged: Array = ~(finite & (figures["stationarity"] <= DIVERGED_GROWTH * self.gradient_size))
+        finite = np.isfinite(
+            sum(figures[name] for name in ("objective", "stationarity", "consensus_error", "mean_norm"))
+        )
+        steep = figures["stationarity"] > DIVERGED_GROWTH * self.gradient_size
+        diverged: Array = ~finite | (steep & (figures["objective"] > self.objective))  # not just leaving a plateau
         return diverged
 
 

@@ -37,6 +37,7 @@ def read(tmp_path):
         CLEAN.replace(",", ", "),
         CLEAN.replace(",", "   "),
         CLEAN.replace("\n", ",\n"),
+        "a,b,y\n" + CLEAN[6:].replace("\n", ",\n"),
         CLEAN.rstrip(),
         CLEAN[6:],
         CLEAN[6:].replace("-", "−"),
@@ -83,6 +84,9 @@ def test_numbers_survive_any_dialect(tmp_path_factory, seed, marks, header):
         ("id,a,y\nu,1,0\nv,2,1\n", "--ignore-columns 1"),
         ("a;y\n1,234;0\n2,500;1\n", "--decimal comma"),
         (CLEAN[6:].replace("\n", ",\n"), "--ignore-columns 4"),
+        ('"a" "b" "y"\n"1" 0.5 2 0\n"2" 1.5 3 1\n', "row numbers included"),
+        ("400,410,class\n" + "1,2,cat\n3,4,dog\n" * 3, "--header"),
+        ("?,2\n" + CLEAN[6:], "row 1: 2 cells"),
         ("a,b,y\n", "no rows"),
         ("1\n2\n", "two columns"),
         ("", "empty"),
@@ -102,6 +106,7 @@ def test_the_options_that_the_messages_suggest(read):
     assert read("a;y\n1,234;0\n2,500;1\n", decimal="comma").features[0, 0] == 1.234
     rows = read("kind,id,a\ncat,u,1\ndog,v,2\n", label_column="kind", ignore_columns="id")
     assert (rows.features.tolist(), rows.targets.tolist()) == ([[1], [2]], ["cat", "dog"])
+    assert read("a,y\n1,+\n2,-\n").targets.tolist() == ["+", "-"]
     assert read("1,2,cat\n3,4,dog\n").size == 2
 
 
@@ -155,9 +160,15 @@ def test_a_partition_uses_each_row_once(rows, agents, rule):
         ((np.ones((30, 2)), ["a", "b"] * 15), {}, "words"),
         ((np.full((30, 2), 1e200), np.ones(30)), {}, "not finite"),
         ([(np.ones((3, 2)), np.ones(3)), (np.ones((3, 4)), np.ones(3))], {}, "number of features differs"),
+        (([[1, 2], [3]], [1, 2]), {}, "not valid"),
         (random_data(3), {"agents": 4}, "data for 3 agents"),
     ],
 )
 def test_unusable_data_is_refused(data, options, message):
     with pytest.raises(InputError, match=message):
         solve(data, **options)
+
+
+def test_numbers_among_objects_or_as_text_are_ordered_as_numbers():
+    for labels, classes in ((np.array([2, 10] * 15, object), [2, 10]), (["+1", "-1"] * 15, [-1, 1])):
+        assert solve((np.eye(30), labels), problem="logistic", rounds=1).record["problem"]["classes"] == classes

@@ -142,6 +142,7 @@ GRAPHML = """<?xml version="1.0"?><graphml xmlns="http://graphml.graphdrawing.or
             ["New York", "Rio, BR", "Oslo"],
         ),
         ("gephi.csv", "Id,Target,Source,Type\n0,b,é,Undirected\n1,c,e\u0301,Undirected\n", ["é", "b", "c"]),
+        ("numpy.txt", "2.000e+00 1.000e+00\n1.000e+00 1.000e+01\n", [1, 2, 10]),
         ("edges.tsv", "0\t1\n1\t2", [0, 1, 2]),
     ],
 )
@@ -150,6 +151,18 @@ def test_graph_files_as_they_are_published(tmp_path, name, text, nodes):
     record = solve(topology=tmp_path / name, rounds=1).record
     assert [node["id"] for node in record["nodes"]] == nodes
     assert record["mixing_rate"] == pytest.approx(2 / 3)  # a path of three
+
+
+@pytest.mark.parametrize("graph", [nx.cycle_graph(6), nx.complete_graph(4), nx.petersen_graph()], ids=str)
+def test_adjacency_matrices_and_lists_are_not_taken_for_edge_lists(tmp_path, graph):
+    np.savetxt(tmp_path / "matrix", nx.to_numpy_array(graph), "%d")
+    (tmp_path / "list").write_text("\n".join(" ".join(map(str, [node, *graph[node]])) for node in graph))
+    for name in ("matrix", "list"):
+        with pytest.raises(InputError, match="adjacency"):
+            topology_of(str(tmp_path / name))
+    nx.set_edge_attributes(graph, 1, "weight")
+    nx.write_weighted_edgelist(graph, tmp_path / "edges")
+    assert len(topology_of(str(tmp_path / "edges")).phases[0].senders) == 2 * len(graph.edges)
 
 
 def test_an_edge_list_can_be_directed_and_files_can_alternate(tmp_path):

@@ -48,12 +48,16 @@ def test_every_method_resumes_bit_for_bit(here, stop_after, method, extra):
     assert not (here / "parts/checkpoint.npz").exists()
 
 
-@pytest.mark.parametrize("times", [0, 90, 250])
-def test_a_search_resumes_too(here, stop_after, times):
-    lugt_mpi.solve(out="whole", no_plot=True)
-    stop_after(times)
-    assert lugt_mpi.solve(out="parts", no_plot=True).status == "interrupted"
-    assert lugt_mpi.resume("parts").record["tuning"]["rounds"] == read_result("whole")["tuning"]["rounds"]
+@pytest.mark.parametrize(("options", "times"), [({}, 7), ({"topology": "star", "local_steps": 50}, 90)])
+def test_a_search_makes_progress_however_often_it_is_interrupted(here, stop_after, options, times):
+    lugt_mpi.solve(out="whole", no_plot=True, **options)
+    assert lugt_mpi.solve(out="parts", no_plot=True, max_time=0, **options).history == {}
+    for _ in range(100):
+        stop_after(times)
+        if lugt_mpi.resume("parts").converged:
+            break
+    assert read_result("parts")["tuning"]["rounds"] == read_result("whole")["tuning"]["rounds"]
+    assert read_result("parts")["compiled"] == read_result("whole")["compiled"]
     assert outcome(here / "parts") == outcome(here / "whole")
 
 
@@ -79,6 +83,24 @@ def test_changed_data_and_damaged_checkpoints_are_noticed(cli, here, stop_after)
     checkpoint.write_bytes(good)
     assert "Converged" in cli("resume", "run")
     assert "already finished" in cli("resume", "run")
+
+
+def test_a_changed_method_file_is_noticed(cli, here):
+    source = (Path(__file__).parent.parent / "examples/momentum_tracking.py").read_text()
+    (here / "own.py").write_text(source)
+    cli("--method", "own.py:MomentumTracking", "--max-time", 0, "--out", "run", code=75)
+    (here / "own.py").write_text(source.replace("0.3", "0.45"))
+    assert "method's file changed" in cli("resume", "run", code=2)
+
+
+@pytest.mark.launches
+def test_the_number_of_agents_outlives_the_launch_that_implied_it(here):
+    launch([*mpirun(3), *PRODUCT, "--max-time", 0, "--no-plot", "--out", "run"], expect=75)
+    launch([*mpirun(2), *PRODUCT, "resume", "run"])
+    launch([*PRODUCT, "--config", "run/result.json", "--no-plot", "--out", "again"])
+    launch([*mpirun(3), *PRODUCT, "sweep", "--seed", "0,1", "--shard", "0/2", "--out", "sweep"])
+    launch([*PRODUCT, "resume", "sweep"])
+    assert [read_result(path.parent)["agents"] for path in here.rglob("result.json")] == [3] * 4
 
 
 def test_data_from_python_must_be_given_again(here):

@@ -47,3 +47,12 @@ def test_kept_cells_are_not_mixed_with_changed_data(cli):
         np.savez("data.npz", A=features, b=targets)
         printed = cli("sweep", "--data", "data.npz", "--agents", 4, "--out", "sweep", code=code)
     assert "data changed" in printed
+
+
+def test_unsuited_cells_are_noted_but_a_mistake_ends_the_sweep(cli):
+    printed = cli(
+        "sweep", "--agents", 6, "--topology", "hypercube,complete,ring", "--step-size", "theory,1e-4", "--rounds", 3
+    )
+    assert (printed.count("not run"), printed.count("max-rounds")) == (3, 3)
+    assert "unknown weights" in cli("sweep", "--weights", "metropolos", code=2)
+    assert "none of" in cli("sweep", "--method", "fedlin", code=2)

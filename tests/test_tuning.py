@@ -41,9 +41,14 @@ def test_a_step_that_diverges_later_is_halved(monkeypatch):
     assert result.history["round"].tolist() == list(range(result.record["rounds"] + 1))
 
 
+def test_checkpoints_during_a_search_change_nothing(tmp_path):
+    often = solve(topology="ring", out=tmp_path, checkpoint_every="1us", no_plot=True)
+    assert (often.x == solve(topology="ring").x).all()
+
+
 def test_long_vectors_race_in_heats(monkeypatch):
     together = solve(topology="star")
-    monkeypatch.setattr("lugt_mpi.tuning.NUMBERS_AT_ONCE", 1000)
+    monkeypatch.setattr("lugt_mpi.tuning.search.NUMBERS_AT_ONCE", 1000)
     assert solve(topology="star").rounds_to_tol <= 1.25 * together.rounds_to_tol
 
 
@@ -56,3 +61,19 @@ def test_a_tolerance_below_rounding_stalls_instead_of_running_on():
     result = solve(topology="complete", tol=1e-60)
     assert result.record["stalled"]
     assert result.record["rounds"] < 5000
+
+
+def test_auto_does_not_leap_to_where_the_loss_is_flat():
+    features = np.random.default_rng(0).standard_normal((200, 3))
+    result = solve((features, features[:, 0] > 0), problem="logistic", agents=4, rounds=300)
+    assert np.abs(result.x_mean[1:]).max() < 1  # out there, the regularizer no longer pulls these to 0
+
+
+def test_leaving_a_plateau_is_not_divergence():
+    class Well:
+        x0 = (1e-6,)
+
+        def __init__(self, agent, agents):
+            self.value, self.gradient = lambda x: (x @ x - 1) ** 2 / 4, lambda x: (x @ x - 1) * x
+
+    assert solve(problem=Well, agents=4, step_size=0.02, rounds=400).x_mean == pytest.approx([1])

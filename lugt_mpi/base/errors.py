@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input or a wrong launch. The message names the cause and the cure."""
 
 
+class UnsuitedError(InputError):
+    """Each option is valid, but this method, graph and step do not go together. A sweep notes that and goes on."""
+
+
 class RankError(RuntimeError):
     """Another rank failed or stopped answering."""
 

@@ -55,7 +55,7 @@ def _sweep(options: dict[str, Any], session: Session) -> int:
     from lugt_mpi.experiments.sweep import expand
 
     shard = _shard(options)
-    return _do_cells(*session.group.from_root(lambda: expand(options)), shard, session, "sweep")
+    return _do_cells(*session.group.from_root(lambda: expand(options, session.group.size)), shard, session, "sweep")
 
 
 def _paper(options: dict[str, Any], session: Session) -> int:

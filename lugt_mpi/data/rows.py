@@ -7,6 +7,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array, Matrix
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.files import reading
 
 
 class Rows(NamedTuple):
@@ -39,9 +40,8 @@ def checked_rows(features: Any, targets: Any, source: str) -> Rows:
         from scipy import sparse
 
         features = sparse.csr_array(features)
-    else:
-        features = np.asarray(features)
-    targets = np.asarray(targets)
+    with reading(source, "a pair of arrays"):
+        features, targets = features if is_sparse(features) else np.asarray(features), np.asarray(targets)
     if targets.ndim == 2 and targets.shape[1] == 1:
         targets = targets[:, 0]
     if features.ndim != 2 or features.shape[1] == 0 or targets.shape != features.shape[:1]:
@@ -55,7 +55,10 @@ def checked_rows(features: Any, targets: Any, source: str) -> Rows:
     if targets.dtype.kind == "O":
         for row in [row for row, target in enumerate(targets) if target is None or target != target][:1]:
             raise InputError(f"{source}: b has no value in row {row + 1}. Remove or replace it")
-    targets = targets.astype(float if targets.dtype.kind in "biuf" else str)
+    try:
+        targets = targets.astype(float)
+    except (ValueError, TypeError):
+        targets = targets.astype(str)
 
     if is_sparse(features):
         bad_features = np.searchsorted(features.indptr, np.flatnonzero(~np.isfinite(features.data)), "right") - 1

@@ -57,7 +57,7 @@ def parse_table(text: str, path: str, options: TableOptions) -> Rows:
 
     values = np.column_stack([_numbers(pandas, frame[column], decimal) for column in [*features, label]])
     words = frame[label].astype(object).fillna("").astype(str).str.strip()
-    has_word = ~words.str.lower().isin(MISSING).to_numpy()
+    has_word = ~words.str.lower().isin(MISSING - {"-"} if (words == "+").any() else MISSING).to_numpy()
     by_word = 2 * np.isfinite(values[:, -1]).sum() <= has_word.sum()
     bad = ~np.isfinite(values)
     if by_word:
@@ -109,14 +109,21 @@ def _find_top(lines: list[str], delimiter: str, path: str, header: str) -> tuple
         if any(cells):
             head.append((number, cells))
     width = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0] if head else 0
-    while head and _is_title(head[0][1], width, head[1:]):
+    while head and _is_title(*head[0], width, head[1:]):
         del head[0]
     if width < 2 or not head:
         raise InputError(f"{path} needs at least two columns: the features, then the label")
 
     (number, top), below = head[0], [cells for _, cells in head[1:]]
+    if len(top) == width - 1 and not any(cells[-1] for cells in below):
+        top = [*top, ""]  # the rows end in a delimiter, but the header does not
+    if len(top) != width:
+        raise InputError(
+            f"{path}, row {number + 1}: {len(top)} cells, but the rows below have {width}. Give a header a name "
+            "for each column, row numbers included, and put an empty line below a title"
+        )
     for row, cells in head:
-        if len(cells) > width or (row == number and len(cells) < width):
+        if len(cells) > width:
             raise InputError(f"{path}, row {row + 1}: {len(cells)} cells, but most rows have {width}")
     if header == "auto":
         # Only columns that hold numbers further down can tell a header from a row.
@@ -128,7 +135,11 @@ def _find_top(lines: list[str], delimiter: str, path: str, header: str) -> tuple
         has_words = any(not NUMBER.fullmatch(cell) and cell.lower() not in MISSING for cell in telling)
         has_numbers = any(NUMBER.fullmatch(cell) for cell in telling)
         counts_up = len(telling) > 2 and telling == [str(column) for column in range(len(telling))]
-        if has_words == has_numbers or counts_up:
+        # Numbers as the features' names, above labels that are words: the label's name is like none of them.
+        labels = {cells[-1] for cells in below}
+        unlike = 2 * len(labels) <= len(below) and not NUMBER.fullmatch(top[-1]) and top[-1].lower() not in MISSING
+        names_the_label = unlike and has_numbers and sum(top[-1] in line for line in lines) == 1
+        if has_words == has_numbers or counts_up or names_the_label:
             raise InputError(
                 f"{path}, row {number + 1} could be a header or data ({', '.join(top[:8])}): "
                 "say which with --header yes or --header no"
@@ -137,7 +148,7 @@ def _find_top(lines: list[str], delimiter: str, path: str, header: str) -> tuple
     return (number + 1, top, width) if header == "yes" else (number, [], width)
 
 
-def _is_title(cells: list[str], width: int, below: list[tuple[int, list[str]]]) -> bool:
+def _is_title(number: int, cells: list[str], width: int, below: list[tuple[int, list[str]]]) -> bool:
     """A line of words above the table, which a spreadsheet may have padded with empty cells."""
     if not below or NUMBER.fullmatch(cells[0]):
         return False
@@ -146,7 +157,8 @@ def _is_title(cells: list[str], width: int, below: list[tuple[int, list[str]]]) 
     filled = [cell for cell in cells if cell]
     if sum(bool(NUMBER.fullmatch(cell)) for cell in filled) * 2 >= max(width, len(filled)) and not above_a_header:
         return False
-    return len(cells) != width or (len(filled) == 1 and bool(cells[0])) or above_a_header
+    set_apart = len(cells) != width and below[0][0] > number + 1
+    return set_apart or (len(filled) == 1 and bool(cells[0])) or above_a_header
 
 
 def _choose_columns(names: list[str], width: int, path: str, options: TableOptions) -> tuple[int, list[int]]:

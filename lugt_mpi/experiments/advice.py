@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lugt_mpi import summary
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.base.units import show_seconds
 from lugt_mpi.compiled import Compiler
 from lugt_mpi.config import Config, flag_of
@@ -20,10 +20,10 @@ from lugt_mpi.network.wires import BYTES_PER_NUMBER, Wires
 from lugt_mpi.results import FORMAT_VERSION
 from lugt_mpi.run import Session
 from lugt_mpi.run.start import taken
-from lugt_mpi.setting import Setting, UnsuitedError, prepare
+from lugt_mpi.setting import Setting, prepare
 from lugt_mpi.stepper import EXCHANGES
 from lugt_mpi.stopping import Figures, Referee, Status, Verdict
-from lugt_mpi.tuning import Search, SearchInterrupted
+from lugt_mpi.tuning import Search, SearchInterrupted, candidates_at_once
 
 CANDIDATES = {
     "method": ["lu-gt", "k-gt", "led", "push-pull"],
@@ -54,10 +54,12 @@ class Candidate(NamedTuple):
 
 
 class Trial:
-    """Supervises a short run that writes nothing."""
+    """Supervises a short run or search that writes nothing."""
 
     def __init__(self, setting: Setting, session: Session, tol: float) -> None:
         self.referee = Referee(tol, None, False)
+        self.races: list[dict[str, Any]] = []
+        self.at_once = candidates_at_once(setting)
         self._setting, self._session = setting, session
 
     def review(self, figures: Figures) -> Verdict:
@@ -69,13 +71,18 @@ class Trial:
     def save(self, engine: Engine) -> None:
         raise SearchInterrupted
 
+    def progress(self, line: str) -> None: ...
+    def save_race(self, engine: Engine | None, race: dict[str, Any] | None) -> None: ...
+    def saved_race(self) -> None: ...
+    def restore(self, engine: Engine) -> None: ...
+
 
 def advise(options: dict[str, Any], session: Session) -> None:
     group = session.group
     for name in ("step_size", "eta", "alpha", "batch_size"):
         if name in options:
             raise InputError(f"advise finds the step for full gradients itself: drop {flag_of(name)}")
-    cells, launch = group.from_root(lambda: expand(CANDIDATES | options))
+    cells, launch = group.from_root(lambda: expand(CANDIDATES | options, group.size))
     configs = [Config.of(cell | launch) for cell in cells]
     first = configs[0]
     if not first.tol or len({(config.seed, config.topology) for config in configs}) > 1:
@@ -145,7 +152,7 @@ def _try(setting: Setting, session: Session, pilots: Compiler, best_seconds: flo
     config, trial = setting.config, Trial(setting, session, 0)
     timed = _timed(setting, trial, setting.safe_step, 0)
     most_rounds = int(min(config.most_rounds, best_seconds / timed.seconds_per_round))
-    found = Search(setting, pilots, lambda: trial.wants()[0], most_rounds).find()
+    found = Search(setting, pilots, trial, most_rounds).find()
     if math.isfinite(found.expected_rounds) and Compiler(config.jit).pays(setting, 1, found.expected_rounds):
         timed = _timed(setting, trial, found.step, found.expected_rounds)
     return timed._replace(step_size=found.step, rounds=np.ceil(found.expected_rounds).item())

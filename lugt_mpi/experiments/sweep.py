@@ -12,15 +12,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.base.units import counted, show_seconds
 from lugt_mpi.config import LAUNCH_OPTIONS, Config
+from lugt_mpi.loading import agents_in_data
 from lugt_mpi.methods import Communicates, find_method
 from lugt_mpi.results import CHECKPOINT, FORMAT_VERSION, RESULT, SWEEP
 from lugt_mpi.run import Observer, Session, resume, run
 from lugt_mpi.run.journal import fingerprint, require_same_inputs
 from lugt_mpi.run.start import finished_result, taken
-from lugt_mpi.setting import DEFAULT_LOCAL_STEPS, UnsuitedError, prepare
+from lugt_mpi.setting import DEFAULT_LOCAL_STEPS, default_agents, prepare
 from lugt_mpi.summary import cost_to_tol
 
 # In this order, so that neighbouring cells share their loaded data.
@@ -35,13 +36,13 @@ class Outcome(NamedTuple):
     interrupted: bool
 
 
-def expand(options: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+def expand(options: dict[str, Any], ranks: int) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """The cells, and the launch options, for options whose axes may be lists."""
     axes = {name: value if isinstance(value := options.get(name), list) else [value] for name in AXES}
     if not 0 < (count := math.prod(map(len, axes.values()))) <= MOST_CELLS:
         raise InputError(f"a sweep must have from 1 to {MOST_CELLS:,} cells, but these lists make {count:,}")
     communicates = {method: find_method(method or Config.method).communicates for method in axes["method"]}
-    from lugt_mpi.graphs.topology import require_known
+    from lugt_mpi.graphs.topology import is_family, parts_of, require_known
 
     for topology in filter(None, axes["topology"]):
         require_known(str(topology))
@@ -51,7 +52,10 @@ def expand(options: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any
         config = Config.of({**options, **cell})
         has_local_steps = communicates[cell["method"]] is not Communicates.ALWAYS
         local_steps = (config.local_steps or DEFAULT_LOCAL_STEPS) if has_local_steps else 1
-        cells.append({**config.saved(), "local_steps": local_steps})
+        # Written out, so that a launch of another size can neither take these cells for its own nor change them.
+        implied = agents_in_data(config) or not all(map(is_family, parts_of(config.topology)))
+        agents = config.agents or (None if implied else default_agents(ranks))
+        cells.append({**config.saved(), "local_steps": local_steps, "agents": agents})
     launch = {name: options[name] for name in LAUNCH_OPTIONS if name in options}
     return list({cell_name(cell): cell for cell in cells}.values()), launch
 
@@ -67,9 +71,9 @@ def cell_name(cell: dict[str, Any]) -> str:
 def sweep(
     cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str = "sweep"
 ) -> Outcome:
-    """Do the cells of this shard that have no result yet. The same sweep finds the same folder by default."""
+    """Do the cells of this shard that have no result yet. By default, a sweep launched the same way finds its folder."""
     group = session.group
-    out = launch.get("out") or f"runs/{kind}-{_digest([_set_options(cell) for cell in cells])}"
+    out = launch.get("out") or f"runs/{kind}-{_digest([group.size, *map(_set_options, cells)])}"
     own = cells[shard[0] :: shard[1]]
     with taken(group, out, shared=True) as (_, folder):
         group.on_root(lambda: _write_plan(folder, cells, kind))
@@ -87,7 +91,8 @@ def sweep(
                 group.on_root(partial(_refuse, path, str(error)))
                 ending, fresh = f"not run: {error}", False
             else:
-                ending = _ending(record) + " (kept)" * (not fresh)
+                other_ranks = f", from {counted(record['ranks'], 'rank')}" * (record["ranks"] != group.size)
+                ending = _ending(record) + f" (kept{other_ranks})" * (not fresh)
                 if record["status"] == "interrupted":
                     return Outcome(folder, done, True)
                 done.append(path)
@@ -97,6 +102,8 @@ def sweep(
                 f"[{index + 1}/{len(own)}] {_describe(cell)}: {ending}"
                 + f"; about {show_seconds(left)} left" * (fresh and left > 1)
             )
+        if not done and shard[1] == 1:
+            raise InputError("none of the sweep's cells can run, for the reasons above")
         return Outcome(folder, done, False)
 
 
@@ -135,7 +142,7 @@ def _cell(cell: dict[str, Any], path: Path, launch: dict[str, Any], session: Ses
         return resume(path, session, launch), True
     if any(
         "/" in str(cell[name]) or ":" in str(cell[name])
-        for name in ("data", "test_data", "problem", "topology", "weights")
+        for name in ("data", "test_data", "problem", "topology", "weights", "method")
     ):
         with prepare(config, group, session.loaded) as setting:
             require_same_inputs(record["fingerprint"], fingerprint(setting), path)

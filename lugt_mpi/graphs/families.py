@@ -6,7 +6,7 @@ from typing import Any
 
 import networkx as nx
 
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.base.memory import require_memory
 
 DRAWS = 100  # of a random graph, until one is connected
@@ -14,7 +14,7 @@ BYTES_PER_EDGE = 500  # in networkx and in the arrays made from it
 
 
 def complete(n: int) -> Any:
-    _require_room(n * (n - 1) / 2)
+    require_room(n * (n - 1) / 2)
     return nx.complete_graph(n)
 
 
@@ -41,7 +41,7 @@ def torus(n: int, shape: str = "") -> Any:
 
 def hypercube(n: int) -> Any:
     if n & (n - 1):
-        raise ValueError("the number of agents must be a power of 2")
+        raise UnsuitedError(f"a hypercube needs a power of 2 as its number of agents, not {n}: set --agents")
     graph = nx.empty_graph(n)
     graph.add_edges_from((node, node ^ hop) for hop in _powers_of_two_below(n) for node in range(n))
     return graph
@@ -56,25 +56,25 @@ def shifts(n: int, hops: list[int]) -> Any:
 
 def erdos_renyi(n: int, seed: int, probability: str = "") -> Any:
     chance = _fraction(probability) if probability else min(1.0, 2 * math.log(n + 1) / n)
-    _require_room(chance * n * n / 2)
+    require_room(chance * n * n / 2)
     return nx.fast_gnp_random_graph(n, chance, seed)
 
 
 def random_regular(n: int, seed: int, degree: str = "") -> Any:
     neighbours = int(degree) if degree else min(4, n - 1)
-    _require_room(neighbours * n / 2)
+    require_room(neighbours * n / 2)
     return nx.random_regular_graph(neighbours, n, seed)
 
 
 def random_geometric(n: int, seed: int, radius: str = "") -> Any:
     reach = float(radius) if radius else math.sqrt(math.log(n + 1) / n)
-    _require_room(min(1.0, math.pi * reach**2) * n * n / 2)
+    require_room(min(1.0, math.pi * reach**2) * n * n / 2)
     return nx.random_geometric_graph(n, reach, seed=seed)
 
 
 def small_world(n: int, seed: int, degree: str = "", rewiring: str = "0.1") -> Any:
     neighbours = int(degree) if degree else min(4, n)
-    _require_room(neighbours * n / 2)
+    require_room(neighbours * n / 2)
     return nx.watts_strogatz_graph(n, neighbours, _fraction(rewiring), seed)
 
 
@@ -103,7 +103,6 @@ NAMES = (*FIXED, *RANDOM)
 def named(description: str, agents: int, seed: int) -> list[Any]:
     """The graphs of one period: a single one, unless the topology varies in time."""
     name, *parameters = description.split(":")
-    _require_room(2 * agents)
     try:
         if name in FIXED:
             made = FIXED[name](agents, *parameters)
@@ -141,5 +140,5 @@ def _fraction(text: str) -> float:
     return float(text)
 
 
-def _require_room(edges: float) -> None:
+def require_room(edges: float) -> None:
     require_memory(edges * BYTES_PER_EDGE, "this graph", "use fewer --agents or a sparser --topology")

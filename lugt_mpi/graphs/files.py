@@ -37,6 +37,7 @@ def _parse_gml(text: str) -> Any:
 
 
 def _parse_edges(path: str, graph: Any) -> Any:
+    lines: list[list[str]] = []
     ends = None  # the columns of sender and receiver, if a header names them
     for number, line in enumerate(unicodedata.normalize("NFC", read_text(path)).splitlines(), start=1):
         if not (fields := fields_of(line)):
@@ -51,8 +52,31 @@ def _parse_edges(path: str, graph: Any) -> Any:
                 f"{line.strip()!r}. Start a comment with #, and quote a name that has spaces"
             )
         nodes = (fields[column] for column in ends or (0, 1))
-        graph.add_edge(*(int(name) if re.fullmatch(r"-?\d+", name) else name for name in nodes))
+        graph.add_edge(*map(_node, nodes))
+        lines.append(fields)
+    if not ends and _could_be_adjacency(lines, graph):
+        raise InputError(
+            f"{path} could be an adjacency matrix or list. Save one edge a line; "
+            "if that is what it holds, put the header 'source target' above them"
+        )
     return graph
+
+
+def _node(name: str) -> int | str:
+    """NumPy saves node 3 as 3.000000000000000000e+00."""
+    if re.fullmatch(r"-?\d+", name):
+        return int(name)
+    return int(float(name)) if re.fullmatch(r"\d\.\d+e\+0\d", name) and float(name).is_integer() else name
+
+
+def _could_be_adjacency(lines: list[list[str]], graph: Any) -> bool:
+    further = {_node(cell) for fields in lines for cell in fields[2:]}
+    if not further:
+        return False
+    square = all(len(fields) == len(lines) for fields in lines) and len(graph) < len(lines)
+    a_line_each = len({fields[0] for fields in lines}) == len(lines)
+    lists_nodes = len(further) > 1 and all(isinstance(cell, int) and 0 <= cell <= len(graph) for cell in further)
+    return square or max(map(len, lines)) > 4 or (a_line_each and lists_nodes)
 
 
 def fields_of(line: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lugt_mpi.base.arrays import Array, Stream, random_stream
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import UnsuitedError
 from lugt_mpi.graphs.arcs import Arcs, Weights
 
 CHEBYSHEV_RATE = 0.1  # the depth is the least that mixes this well
@@ -54,7 +54,7 @@ def chebyshev_depth(lowest: float, second: float) -> int:
 def chebyshev(lowest: float, second: float, depth: int) -> tuple[Gossip, float]:
     """T_K(B)/T_K(s) and its mixing rate, where B maps W's other eigenvalues onto [−1, 1] and 1 onto s."""
     if depth > DEEPEST:
-        raise InputError(f"Chebyshev gossip of depth {depth:,} is past the limit of {DEEPEST:,}")
+        raise UnsuitedError(f"Chebyshev gossip of depth {depth:,} is past the limit of {DEEPEST:,}")
     spread, centre = second - lowest, second + lowest
     if spread < 1e-12:
         return Gossip((Stage(0, 1 / (1 - lowest), -lowest / (1 - lowest)),)), 0.0
@@ -82,14 +82,14 @@ def exact(arcs: Arcs, product_columns: int | None) -> tuple[Gossip, list[Weights
     if arcs.agents <= LARGEST_EXACT:
         plans.append(_factors([(arcs, np.arange(arcs.agents))]))
     if not plans:
-        raise InputError(f"exact gossip is limited to {LARGEST_EXACT:,} agents here: use --gossip chebyshev")
+        raise UnsuitedError(f"exact gossip is limited to {LARGEST_EXACT:,} agents here: use --gossip chebyshev")
     plans.sort(key=lambda plan: len(plan[0].stages))
     errors = []
     for plan in plans:
         errors.append(_rounding_error(*plan))
         if errors[-1] <= EXACT_TOLERANCE:
             return plan
-    raise InputError(
+    raise UnsuitedError(
         f"exact gossip is unstable on this graph: its {len(plans[0][0].stages)} exchanges miss the average "
         f"by {errors[0]:.1g} through rounding. Use --gossip chebyshev"
     )

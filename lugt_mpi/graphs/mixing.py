@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.graphs import gossip as schemes
 from lugt_mpi.graphs.arcs import Arcs, Weights
 from lugt_mpi.graphs.gossip import Gossip, Stage
@@ -26,14 +26,14 @@ def plan_mixing(
     one_exchange_each = [Gossip((Stage(layer),)) for layer in range(len(graphs))]
     if needs is Needs.ROW_AND_COLUMN:
         if scheme != "single" or not (isinstance(rule, str) and rule == "metropolis"):
-            raise InputError(f"{method} makes its two matrices from the degrees: drop --weights and --gossip")
+            raise UnsuitedError(f"{method} makes its two matrices from the degrees: drop --weights and --gossip")
         pairs = [row_and_column(arcs) for arcs in graphs]
         spectrum = spectrum_of([pull for pull, _ in pairs])
         return Mixing(list(pairs), one_exchange_each, spectrum, spectrum.rate)
 
     matrices = [weigh(arcs, rule) for arcs in graphs]
     if any(np.abs(matrix.column_sums - 1).max() > SUM_TOLERANCE * 100 for matrix in matrices):
-        raise InputError(
+        raise UnsuitedError(
             f"{method} needs {needs.value}, which this rule cannot give on this directed graph: "
             "use --method push-pull, or give a doubly stochastic matrix with --weights FILE"
         )
@@ -42,9 +42,9 @@ def plan_mixing(
         raise InputError(f"these weights do not mix (λ = {spectrum.rate:.6g}): use --weights metropolis")
     if spectrum.lowest is None or spectrum.second is None:
         if scheme != "single":
-            raise InputError(f"--gossip {scheme} needs a fixed undirected graph and a symmetric W")
+            raise UnsuitedError(f"--gossip {scheme} needs a fixed undirected graph and a symmetric W")
         if needs is not Needs.DOUBLY_STOCHASTIC:
-            raise InputError(
+            raise UnsuitedError(
                 f"{method} needs {needs.value}, but here W is directed or varies in time: "
                 "use lu-gt, atc-gt, diging, next or push-pull"
             )
@@ -63,5 +63,5 @@ def plan_mixing(
         if needs is Needs.SEMIDEFINITE:
             matrices, rate = [matrices[0].lazy()], (1 + spectrum.second) / 2
     if needs is Needs.AVERAGE and rate > 1e-13:
-        raise InputError(f"{method} needs {needs.value}: use --topology complete or --gossip exact")
+        raise UnsuitedError(f"{method} needs {needs.value}: use --topology complete or --gossip exact")
     return Mixing([(matrix,) for matrix in matrices], [gossip], spectrum, rate)

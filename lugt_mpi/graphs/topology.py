@@ -50,6 +50,7 @@ def build_topology(topology: Any, directed: bool, seed: int, settle: Callable[[i
     if all(isinstance(node, Integral) for node in nodes):
         nodes.sort()
     agents = settle(len(nodes) or None)
+    families.require_room(2 * agents)
     nodes = nodes or list(range(agents))
 
     graphs = []

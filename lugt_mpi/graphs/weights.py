@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.base.errors import InputError, unknown
+from lugt_mpi.base.errors import InputError, UnsuitedError, unknown
 from lugt_mpi.base.files import read_text, reading
 from lugt_mpi.graphs.arcs import Arcs, Weights
 from lugt_mpi.graphs.files import fields_of
@@ -25,7 +25,7 @@ def metropolis(arcs: Arcs) -> Weights:
 def best_constant(arcs: Arcs) -> Weights:
     """W = I − 2 Lap/(e₂ + e_n): the fastest W with one weight on all edges."""
     if not arcs.undirected:
-        raise InputError("--weights best-constant needs an undirected graph: use --weights metropolis")
+        raise UnsuitedError("--weights best-constant needs an undirected graph: use --weights metropolis")
     if not len(arcs.senders):
         return metropolis(arcs)
     ones = np.ones(len(arcs.senders))
@@ -49,7 +49,9 @@ RULES: dict[str, Callable[[Arcs], Weights]] = {
 def weigh(arcs: Arcs, rule: Any) -> Weights:
     """`rule` is a name, a file with a matrix, or a matrix."""
     if not isinstance(rule, str):
-        return _checked(arcs, np.asarray(rule, dtype=float), "the weight matrix")
+        with reading("weights", "a matrix of numbers", TypeError):
+            matrix = np.asarray(rule.toarray() if hasattr(rule, "toarray") else rule, dtype=float)
+        return _checked(arcs, matrix, "the weight matrix")
     if rule in RULES:
         return RULES[rule](arcs)
     if not os.path.exists(rule):

@@ -30,8 +30,8 @@ class Holdings(NamedTuple):
 
 def is_shared(data: Any) -> bool:
     """One data set to split, rather than one for each agent."""
-    if isinstance(data, str):
-        return not AGENT_FIELD.search(data)
+    if isinstance(data, str | os.PathLike):
+        return not AGENT_FIELD.search(os.fspath(data))
     if isinstance(data, list | tuple):
         return len(data) == 2 and not all(_is_pair(part) for part in data)
     return False
@@ -63,7 +63,13 @@ def fetch(config: Config, group: Group, agents: int, own: range) -> Holdings:
 
 
 def _is_pair(part: Any) -> bool:
-    return isinstance(part, list | tuple) and len(part) == 2 and np.ndim(part[0]) == 2
+    return isinstance(part, list | tuple) and len(part) == 2 and _is_table(part[0])
+
+
+def _is_table(features: Any) -> bool:
+    if isinstance(features, list | tuple):
+        return bool(features) and hasattr(features[0], "__len__")
+    return np.ndim(features) == 2
 
 
 def _read(source: Any, config: Config, name: str) -> Rows:

@@ -59,6 +59,7 @@ class Layout(NamedTuple):
 
 
 class Refusal(NamedTuple):
+    kind: type[InputError]
     message: str
 
 
@@ -157,12 +158,12 @@ def _attempt(make: Callable[[], T]) -> T | Refusal:
     try:
         return make()
     except InputError as error:
-        return Refusal(str(error))
+        return Refusal(type(error), str(error))
     except MemoryError as error:
-        return Refusal(f"out of memory ({error}): use a smaller problem, or spread it over more hosts")
+        return Refusal(InputError, f"out of memory ({error}): use a smaller problem, or spread it over more hosts")
 
 
 def _accept(value: Any) -> Any:
     if isinstance(value, Refusal):
-        raise InputError(value.message)
+        raise value.kind(value.message)
     return value

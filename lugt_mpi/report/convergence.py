@@ -21,11 +21,11 @@ CURVES = {
 
 
 def plot_convergence(history: dict[str, Array], record: dict[str, Any], axes: Axes) -> None:
-    rounds = history["iteration"] / record["local_steps"] if record["config"]["every_iteration"] else history["round"]
+    along, per_round = ("iteration", record["local_steps"]) if record["config"]["every_iteration"] else ("round", 1)
     axes.set_yscale("log")
     for index, (column, label) in enumerate(CURVES.items()):
         if column in history and np.isfinite(values := plottable(history[column])).any():
-            axes.plot(rounds, values, label=label, **line_style(index))
+            axes.plot(history[along] / per_round, values, label=label, **line_style(index))
     title = f"{Path(record['method']).name} on {record['network']['name']}, Tₒ = {record['local_steps']}"
     axes.set(xlabel="rounds", title=literal(record["config"]["name"] or title))
     if tidy(axes).lines:

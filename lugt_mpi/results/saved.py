@@ -21,6 +21,8 @@ def read_history(path: Path, every: int = 1) -> dict[str, Array]:
     """Each column of a history: every so many rows, and the last."""
     with reading(path, "a history"), path.open(encoding="utf-8-sig") as file:
         names = file.readline().strip().split(",")
+        if names == [""]:  # interrupted before the first round
+            return {}
         pieces, last = [np.empty((0, len(names)))], []
         while lines := list(islice(file, every * max(1, 10_000 // every))):
             pieces.append(np.loadtxt(lines[::every], delimiter=",", ndmin=2))

@@ -10,7 +10,6 @@ import numpy as np
 from lugt_mpi import __version__, results, summary, timing
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.files import atomic
-from lugt_mpi.compiled import Compiler
 from lugt_mpi.engine import Engine
 from lugt_mpi.run.journal import Journal
 from lugt_mpi.run.session import Session
@@ -22,7 +21,7 @@ REPORTED_PACKAGES = ("numpy", "scipy", "networkx", "mpi4py", "numba")
 
 
 def finish(
-    setting: Setting, session: Session, journal: Journal, engine: Engine | None, status: Status, compiler: Compiler
+    setting: Setting, session: Session, journal: Journal, engine: Engine | None, status: Status
 ) -> dict[str, Any]:
     """There is no engine if the step-size search was interrupted."""
     group, folder = setting.group, journal.folder
@@ -44,7 +43,7 @@ def finish(
         record = _record(setting, journal, engine, status, ranks, durations)
         record["compiled"] = {
             "from_round": engine and engine.position.compiled_from,
-            "obstacle": compiler.obstacle or None,
+            "obstacle": journal.compiler.obstacle or None,
         }
         write_csv(folder / results.RANKS, timing.RankTimes._fields, ranks)
         _write_graph(setting, folder)

@@ -2,12 +2,14 @@
 
 import math
 import time
+import zlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from lugt_mpi import checkpoint, summary, timing
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.compiled import Compiler
 from lugt_mpi.engine import Engine, Position
 from lugt_mpi.results import HISTORY
 from lugt_mpi.run.session import Session
@@ -29,13 +31,15 @@ class Notes:
     fingerprint: dict[str, Any]
     step: float | None  # None until the search has ended
     alpha: float | None
+    at_once: int  # candidates in a race; kept, so that the search goes the same way on other ranks
     launch: dict[str, Any] = field(default_factory=dict)
     races: list[Any] = field(default_factory=list)  # of the search, so far
+    race: dict[str, Any] | None = None  # that is under way
     tuning: dict[str, Any] | None = None
     compiler_used: bool = False
-    # The rest describes the run itself, once it has begun.
-    position: dict[str, Any] | None = None
+    position: dict[str, Any] | None = None  # of the engine whose arrays are saved: the race's, or the run's
     counts: list[int] = field(default_factory=list)
+    # The rest describes the run itself, once it has begun.
     referee: dict[str, Any] | None = None
     bound: dict[str, Any] | None = None
     history_bytes: int = 0
@@ -46,18 +50,20 @@ class Notes:
 
 
 def fingerprint(setting: Setting) -> dict[str, Any]:
-    problem = setting.problem
+    problem, source = setting.problem, setting.method_name.rpartition(":")[0]
     return {
         "data": problem.get("digest"),
         "graph or weights": setting.network["digest"],
+        "method's file": zlib.crc32(Path(source).read_bytes()) if source.endswith(".py") else None,
         "objective": [problem["dim"], problem["initial_objective"], setting.yardstick.gradient_size],
+        "curvature": [problem["smoothness"]],
     }
 
 
 def require_same_inputs(then: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
     for name, value in then.items():
-        if name == "objective":  # sums over another number of ranks round differently
-            same = all(math.isclose(a, b, rel_tol=1e-9) for a, b in zip(value, now[name], strict=True))
+        if isinstance(value, list):  # sums over another number of ranks round differently
+            same = all(math.isclose(a, b, rel_tol=1e-7) for a, b in zip(value, now[name], strict=True))
         else:
             same = value == now[name]
         if not same:
@@ -65,10 +71,11 @@ def require_same_inputs(then: dict[str, Any], now: dict[str, Any], folder: Path)
 
 
 class Journal:
-    """The engine's supervisor in a real run."""
+    """The supervisor of a real run's engine, and the logbook of its search."""
 
-    def __init__(self, setting: Setting, session: Session, notes: Notes, folder: Path) -> None:
-        self.notes, self.folder = notes, folder
+    def __init__(self, setting: Setting, session: Session, notes: Notes, folder: Path, compiler: Compiler) -> None:
+        self.notes, self.folder, self.compiler = notes, folder, compiler
+        self.races, self.at_once, self.progress = notes.races, notes.at_once, session.observer.progress
         self.earlier_totals, self.checkpoint_seconds = notes.totals, 0.0
         self._setting, self._session, self._group = setting, session, setting.group
         self._history: HistoryFile | None = None
@@ -95,17 +102,21 @@ class Journal:
             )
             self._bound = Bound(**notes.bound) if notes.bound else Bound(notes.step, term, start, start)
         if notes.position:
-            names = [f"state_{name}" for name in engine.stepper.state._fields]
-            *state, pending = checkpoint.read_arrays(self._group, self.folder, setting.agents, [*names, "pending"])
-            position = Position(**{**notes.position, "rounds_left": notes.position["rounds_left"] or math.inf})
-            engine.restore(state, notes.counts, position, pending.swapaxes(0, 1))
+            self.restore(engine)
+
+    def restore(self, engine: Engine) -> None:
+        notes, names = self.notes, [f"state_{name}" for name in engine.stepper.state._fields]
+        assert notes.position
+        *state, pending = checkpoint.read_arrays(self._group, self.folder, self._setting.agents, [*names, "pending"])
+        position = Position(**{**notes.position, "rounds_left": notes.position["rounds_left"] or math.inf})
+        engine.restore(state, notes.counts, position, pending.swapaxes(0, 1))
 
     def start_again(self) -> None:
         notes = self.notes
-        notes.position = notes.referee = notes.bound = notes.final = None
+        notes.referee = notes.bound = notes.final = None
         notes.history_bytes = notes.history_rows = 0
         notes.totals = self.earlier_totals = {}
-        self.save_notes()
+        self.write(None)
         self.__exit__()
         self._open()
 
@@ -119,7 +130,7 @@ class Journal:
         self.notes.final = final = {name: values[-1].item() for name, values in figures.items()}
         verdict = self.referee.review(figures, self._setting.yardstick)
         rounds_left = min(verdict.rounds_left, self._setting.config.most_rounds - final["round"])
-        self._session.observer.progress(summary.progress(final, self.referee.error, rounds_left, self._setting.config))
+        self.progress(summary.progress(final, self.referee.error, rounds_left, self._setting.config))
         return verdict
 
     def wants(self) -> tuple[bool, bool]:
@@ -128,21 +139,32 @@ class Journal:
         return self._session.interrupts.requested(config.max_time), due
 
     def save(self, engine: Engine) -> None:
-        began, notes, pending = time.monotonic(), self.notes, engine.pending()
+        began, notes = time.monotonic(), self.notes
         ranks = list(self._group.gather(engine.times(probe=False)))
         if self._history:
-            notes.position, notes.counts = asdict(engine.position), engine.stepper.counts
             notes.referee, notes.bound = asdict(self.referee), asdict(self._bound) if self._bound else None
             notes.history_bytes, notes.totals = self._history.sync(), timing.totals(ranks, self.earlier_totals)
-        state = [(f"state_{name}", vector) for name, vector in engine.stepper.state._asdict().items()]
-        arrays = [*state, ("pending", pending.swapaxes(0, 1))]
+        self.write(engine)
+        self.checkpoint_seconds += time.monotonic() - began
+
+    def save_race(self, engine: Engine | None, race: dict[str, Any] | None) -> None:
+        self.notes.race = race
+        self.write(engine)
+
+    def saved_race(self) -> dict[str, Any] | None:
+        return self.notes.race
+
+    def write(self, engine: Engine | None) -> None:
+        """The checkpoint: the notes, and the engine if one is running."""
+        notes, arrays = self.notes, []
+        notes.position, notes.compiler_used = None, self.compiler.used
+        if engine:
+            arrays = [(f"state_{name}", vector) for name, vector in engine.stepper.state._asdict().items()]
+            arrays.append(("pending", engine.pending().swapaxes(0, 1)))
+            notes.position, notes.counts = asdict(engine.position), engine.stepper.counts
         checkpoint.save(self._group, self.folder, self._setting.agents, vars(notes), arrays)
         self._group.broadcast(None)  # or the wait for the disk would count as the next exchange
         self._saved_at = time.monotonic()
-        self.checkpoint_seconds += self._saved_at - began
-
-    def save_notes(self) -> None:
-        checkpoint.save(self._group, self.folder, self._setting.agents, vars(self.notes), [])
 
     def _open(self) -> None:
         config, notes = self._setting.config, self.notes

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lugt_mpi import checkpoint, summary
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.compiled import Compiler
 from lugt_mpi.config import LAUNCH_OPTIONS, PYTHON_OBJECT, Config, flag_of
 from lugt_mpi.engine import Engine
@@ -20,7 +20,7 @@ from lugt_mpi.run.session import Session
 from lugt_mpi.setting import Setting, prepare
 from lugt_mpi.stopping import Status
 from lugt_mpi.theory import theorem_steps
-from lugt_mpi.tuning import Search, SearchInterrupted
+from lugt_mpi.tuning import Search, SearchInterrupted, candidates_at_once
 
 MOST_STEP_DOWNS = 8
 ROUNDING_FLOOR = 1e-20  # an error that stalls below this is not the step's fault
@@ -32,7 +32,8 @@ def run(config: Config, session: Session) -> dict[str, Any]:
     with taken(group, config.out) as (folder, path):
         group.from_root(lambda: folder.require_no_run(config.overwrite) if folder else None)
         with prepare(config, group, session.loaded) as setting:
-            notes = Notes(config.saved(), fingerprint(setting), *_given_step(setting))
+            saved = config.saved() | {"agents": setting.agents}  # or it would follow the number of ranks
+            notes = Notes(saved, fingerprint(setting), *_given_step(setting), candidates_at_once(setting))
             compiler = Compiler(config.jit, session.runs)
             compiler.check(setting)
             if folder:
@@ -92,11 +93,11 @@ def _given_step(setting: Setting) -> tuple[float | None, float | None]:
         return config.eta * config.alpha, config.alpha
     if config.step_size == "theory":
         if not setting.is_lu_gt or setting.network["lowest_eigenvalue"] is None:
-            raise InputError("Theorem 1 is about lu-gt on a fixed symmetric W: use --step-size auto")
+            raise UnsuitedError("Theorem 1 is about lu-gt on a fixed symmetric W: use --step-size auto")
         try:
             eta, alpha = theorem_steps(1 - setting.gap, setting.problem["smoothness"], setting.local_steps)
         except InputError as error:
-            raise InputError(f"{error}: use --step-size auto") from None
+            raise UnsuitedError(f"{error}: use --step-size auto") from None
         return eta * alpha, alpha
     return None if config.step_size == "auto" else float(config.step_size), None
 
@@ -105,10 +106,10 @@ def _see_through(setting: Setting, session: Session, compiler: Compiler, notes: 
     config = setting.config
     notes.launch = {name: getattr(config, name) for name in ("no_plot", "checkpoint_every", "timeout")}
     compiler.used = notes.compiler_used and config.jit != "off"
-    session.say(*summary.plan(setting, path, notes.position and notes.position["round"]))
-    with Journal(setting, session, notes, path) as journal:
-        if notes.step is None and not _search(setting, session, compiler, journal):
-            return finish(setting, session, journal, None, Status.INTERRUPTED, compiler)
+    session.say(*summary.plan(setting, path, notes.step and notes.position and notes.position["round"]))
+    with Journal(setting, session, notes, path, compiler) as journal:
+        if notes.step is None and not _search(setting, session, journal):
+            return finish(setting, session, journal, None, Status.INTERRUPTED)
         while True:
             assert notes.step
             expected = (notes.tuning or {}).get("expected_rounds") or 0 if config.tol else math.inf
@@ -117,7 +118,7 @@ def _see_through(setting: Setting, session: Session, compiler: Compiler, notes: 
                 journal.attach(engine)
                 status = engine.run(config.most_rounds, journal)
                 if not _should_step_down(setting, journal, status):
-                    return finish(setting, session, journal, engine, status, compiler)
+                    return finish(setting, session, journal, engine, status)
                 assert notes.tuning
                 notes.tuning["abandoned"].append({"step_size": notes.step, "rounds": engine.position.round})
                 notes.tuning["seconds"] += engine.method_seconds + engine.monitor_seconds
@@ -126,18 +127,15 @@ def _see_through(setting: Setting, session: Session, compiler: Compiler, notes: 
             journal.start_again()
 
 
-def _search(setting: Setting, session: Session, compiler: Compiler, journal: Journal) -> bool:
+def _search(setting: Setting, session: Session, journal: Journal) -> bool:
     notes = journal.notes
-    search = Search(setting, compiler, lambda: journal.wants()[0], setting.config.most_rounds)
-    search.keep_in(notes.races, journal.save_notes, session.observer.progress)
     try:
-        found = search.find()
+        found = Search(setting, journal.compiler, journal, setting.config.most_rounds).find()
     except SearchInterrupted:
         return False
-    notes.step, notes.compiler_used = found.step, compiler.used
     expected = found.expected_rounds if math.isfinite(found.expected_rounds) else None
-    notes.tuning = {**found.cost, "expected_rounds": expected, "abandoned": []}
-    journal.save_notes()
+    notes.step, notes.tuning = found.step, {**found.cost, "expected_rounds": expected, "abandoned": []}
+    journal.write(None)
     session.say(summary.tuned(found.step, notes.tuning))
     return True
 

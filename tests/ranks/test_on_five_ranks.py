@@ -136,6 +136,14 @@ def test_split_data_and_minibatches_give_the_same_on_any_layout(comm, form):
     assert_allclose(spread.history["test_loss"], alone.history["test_loss"])
 
 
+def test_only_rank_0_needs_the_data_that_it_splits():
+    pooled = random_data(1, rows=40)[0]
+    result = solve(pooled if WORLD.rank == 0 else None, tol=1e-20, regularizer="none", comm=WORLD)
+    assert_allclose(result.x_mean, reference.least_squares_solution([pooled]), atol=1e-8)
+    with pytest.raises(InputError, match="some ranks"):
+        solve(PEER_DATA if WORLD.rank == 0 else None, comm=WORLD)
+
+
 def test_bad_input_on_one_rank_raises_on_all_and_the_next_call_works():
     with pytest.raises(InputError, match="agent 3"):
         solve(lambda agent: (np.ones((2, 2)), np.full(2, np.nan if agent == 3 else 1)), comm=WORLD)

@@ -22,7 +22,8 @@ def standings(figures: Figures, steps: Array, yardstick: Yardstick, log_target: 
     window = max(1, len(figures["iteration"]) // 8)  # peaks over a window see through oscillations
     with np.errstate(all="ignore"):
         curves = np.log(np.array(yardstick.errors(figures)) + 1e-300)
-        diverged = yardstick.diverged(figures).any(axis=0)
+        diverged = np.asarray(yardstick.diverged(figures).any(axis=0))
+        diverged |= _settled_too_high(figures, curves, diverged, log_target)
         by_gradient, by_consensus = (np.array([_forecast(c, window, log_target) for c in each.T]) for each in curves)
         # On an ill-conditioned problem the error falls ever more slowly, which flatters the forecast of a small
         # step: it has yet to reach the slow part. A larger step that still acts as gradient descent shows it.
@@ -47,6 +48,14 @@ def _forecast(curve: Array, window: int, target: float) -> float:
         above, below = curve[last_above : last_above + 2].tolist()
         return last_above + max(0.0, above - target) / max(above - below, 1e-9)
     return len(curve) - window + 2 * window * (now - target) / (before - now) if now < before else math.inf
+
+
+def _settled_too_high(figures: Figures, curves: Array, diverged: Array, log_target: float) -> Array:
+    """Whether a candidate has come to rest at a stationary point that another has already passed below."""
+    start, now = figures["objective"][0, 0], np.where(diverged, np.inf, figures["objective"][-1])
+    margin = max(1e-3, math.exp(log_target / 2)) * abs(start - now.min())
+    too_high: Array = (curves[:, -1].max(axis=0) <= log_target) & (now > now.min() + margin)
+    return too_high
 
 
 def _descends_freely(figures: Figures, steps: Array, window: int) -> Array:
