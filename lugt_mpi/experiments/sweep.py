@@ -71,7 +71,7 @@ def cell_name(cell: dict[str, Any]) -> str:
 def sweep(
     cells: list[dict[str, Any]], launch: dict[str, Any], shard: tuple[int, int], session: Session, kind: str = "sweep"
 ) -> Outcome:
-    """Do the cells of this shard that have no result yet. By default, a sweep launched the same way finds its folder."""
+    """Do the cells of this shard that have no result yet. The same launch finds the same folder by default."""
     group = session.group
     out = launch.get("out") or f"runs/{kind}-{_digest([group.size, *map(_set_options, cells)])}"
     own = cells[shard[0] :: shard[1]]
