@@ -9,7 +9,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array, Matrix
 from lugt_mpi.base.errors import InputError
-from lugt_mpi.graphs.gossip import Exchange, Gossip
+from lugt_mpi.graphs.gossip import Exchange, Gossip, Stage
 from lugt_mpi.graphs.shares import Share
 from lugt_mpi.methods import Method, Mix
 from lugt_mpi.network import Transfer
@@ -31,7 +31,8 @@ class Stepper(Protocol):
 
 
 def gossip_mix(gossip: Gossip, exchange: Exchange) -> Mix:
-    apply = partial(gossip.apply, exchange)
+    layer = gossip.stages[0].layer if gossip.stages else 0
+    apply = partial(exchange, layer) if gossip == Gossip((Stage(layer),)) else partial(gossip.apply, exchange)
 
     def mix(*vectors: Array) -> Any:
         mixed = apply(vectors)
