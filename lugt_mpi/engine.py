@@ -78,11 +78,15 @@ class Engine:
         self._marks: list[Array] = []
         self._pace = FIRST_BLOCK if pilot else 1
 
-        self.group.barrier()
-        self.began = time.perf_counter()
-        self._arrays = ArrayStepper(setting, method, points, self.wires, self._monitor.fields)
-        self.stepper: Stepper = self._arrays
-        self._count_method_time(self.began)
+        with np.errstate(all="ignore"):
+            self._arrays = ArrayStepper(setting, method, points, self.wires, self._monitor.fields)
+            self.stepper: Stepper = self._arrays
+            if not pilot:
+                self._arrays.rehearse()
+                self.group.barrier()
+                self.began = time.perf_counter()
+                self._arrays.begin()
+                self._count_method_time(self.began)
 
     def __enter__(self) -> Self:
         return self

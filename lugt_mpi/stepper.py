@@ -52,17 +52,27 @@ class Route(NamedTuple):
 
 class ArrayStepper:
     def __init__(self, setting: Setting, method: Method, points: int, wires: Wires, recorded: Sequence[str]) -> None:
-        self.counts = [0] * len(COUNTS)
         self._gradient, self._method, self._wires = setting.objective.gradient, method, wires
         self._routes: dict[tuple[int, int], Route] = {}
         self._mixes = [gossip_mix(gossip, self._exchange) for gossip in setting.phases]
-        start = setting.objective.starting_points(points)
-        self._shape = start.shape
-        self.state = method.init(start, self._grad, self._mixes[0])
+        self._start = partial(setting.objective.starting_points, points)
+        self.begin()
         names = getattr(self.state, "_fields", ())
-        if not set(recorded) <= set(names) or any(np.shape(vector) != start.shape for vector in self.state):
+        if not set(recorded) <= set(names) or any(np.shape(vector) != self._shape for vector in self.state):
             raise InputError("a method's state must be a named tuple of arrays shaped like x, one of them called x")
         self.recorded = [names.index(name) for name in recorded]
+
+    def begin(self) -> None:
+        start = self._start()
+        self._shape, self.counts = start.shape, [0] * len(COUNTS)
+        self.state = self._method.init(start, self._grad, self._mixes[0])
+
+    def rehearse(self) -> None:
+        """Open every channel and use it once, so that no round is charged for making connections."""
+        for mix in self._mixes:
+            self._method.communicate(self.state, self._grad, mix)
+        for channel in self._wires.channels:
+            channel.stamps.clear()
 
     def play(self, moves: Array, snapshots: Array, row: int) -> Array:
         local, communicate, grad, clock = self._method.local, self._method.communicate, self._grad, time.perf_counter

@@ -71,6 +71,8 @@ class Hosts:
     def limit_rate(self, rate):
         for name in self.names:
             self.shell(name, f"tc qdisc add dev eth0 root tbf rate {rate} burst 16kb latency 400ms")
+            # BBR, where it is the default, pauses to probe the link and so leaves it idle at times.
+            self.shell(name, f"ip route replace {SUBNET}.0/24 dev eth0 congctl reno")
 
     def delay_last_host(self, milliseconds):
         """In both directions. This goes through vde's wirefilter, since not every kernel has netem."""

@@ -22,7 +22,7 @@ from lugt_mpi.run import Session
 from lugt_mpi.run.start import taken
 from lugt_mpi.setting import Setting, prepare
 from lugt_mpi.stepper import EXCHANGES
-from lugt_mpi.stopping import Figures, Referee, Status, Verdict
+from lugt_mpi.stopping import Figures, Referee, Verdict
 from lugt_mpi.tuning import Search, SearchInterrupted, candidates_at_once
 
 CANDIDATES = {
@@ -32,6 +32,7 @@ CANDIDATES = {
 }
 ADVICE, ADVICE_PLOT = "advice.json", "advice.png"
 TIMED_SECONDS = 0.05  # for each candidate's rounds
+SHORT_SECONDS = 0.5  # a run this short is repeated, against noise
 FINALISTS, FINALIST_MARGIN = 5, 1.6
 LARGE_MESSAGE = 1 << 15  # numbers; long enough that its time is mostly bandwidth
 
@@ -192,7 +193,7 @@ def _timed(
 
 
 def _confirm(tried: list[Candidate], base: Config, session: Session) -> list[Candidate]:
-    """Count the leaders' rounds in full, on links that are not slowed down, and time them for longer."""
+    """Count the leaders' rounds in full, until the order at the top no longer changes."""
     ranked = sorted(tried, key=lambda each: each.seconds)
     for _ in range(3 * FINALISTS):
         waiting = [index for index, each in enumerate(ranked[:FINALISTS]) if not each.confirmed]
@@ -201,18 +202,34 @@ def _confirm(tried: list[Candidate], base: Config, session: Session) -> list[Can
         each = ranked[waiting[0]]
         config = replace(base, method=each.method, gossip=each.gossip, local_steps=each.local_steps)
         with prepare(config, session.group, session.loaded) as setting:
-            trial, compiler = Trial(setting, session, config.tol), Compiler(config.jit)
-            fast = replace(setting, config=replace(config, latency=0.0, bandwidth=None))
-            with Engine(fast, setting.with_step(each.step_size), compiler, pilot=False, expected=each.rounds) as engine:
-                status = engine.run(int(min(config.most_rounds, 4 * each.rounds + 8)), trial)
-            reached = session.group.broadcast(trial.referee.reached)
-            rounds = reached["round"] if status is Status.CONVERGED else math.inf
-            timed = _timed(setting, trial, each.step_size, each.rounds, min(each.seconds, 10 * TIMED_SECONDS))
-        ranked[waiting[0]] = timed._replace(rounds=rounds, confirmed=True)
+            ranked[waiting[0]] = _confirmed(each, setting, session)
         ranked.sort(key=lambda each: each.seconds)
     if not math.isfinite(ranked[0].seconds):
         raise InputError("no candidate approached the tolerance: try a looser --tol, or --standardize")
     return ranked
+
+
+def _confirmed(candidate: Candidate, setting: Setting, session: Session) -> Candidate:
+    """Whole runs, on links that are not slowed down. On real links they also give the best estimate of the time."""
+    config, step, runs = setting.config, candidate.step_size, []
+    fast = replace(setting, config=replace(config, latency=0.0, bandwidth=None))
+    emulated = config.latency or config.bandwidth
+    for _ in range(1 if emulated or candidate.seconds > SHORT_SECONDS else 3):
+        trial = Trial(setting, session, config.tol)
+        compiler = Compiler("on" if candidate.compiled else config.jit)
+        with Engine(fast, setting.with_step(step), compiler, pilot=False, expected=0) as engine:
+            engine.run(int(min(config.most_rounds, 4 * candidate.rounds + 8)), trial)
+        runs.append(session.group.broadcast(trial.referee.reached))
+    if not runs[0]:
+        return candidate._replace(rounds=math.inf, confirmed=True)
+    rounds = runs[0]["round"]
+    if emulated:
+        seconds = _timed(
+            setting, trial, step, candidate.rounds, min(candidate.seconds, SHORT_SECONDS)
+        ).seconds_per_round
+    else:
+        seconds = float(np.median([run["seconds"] for run in runs])) / max(1, rounds)
+    return candidate._replace(rounds=rounds, seconds_per_round=seconds, confirmed=True)
 
 
 def _command(options: dict[str, Any], best: Candidate, ranks: int) -> str:

@@ -77,7 +77,7 @@ def test_local_steps_send_nothing(engine):
     if WORLD.rank == 2:  # alone: a message would find no partner
         play(engine, LOCAL, 50)
         assert (engine.stepper.state.x != before).all()
-    assert not engine.wires.channels
+    assert [channel.exchanges for channel in engine.wires.channels] == [0]
     WORLD.Barrier()
 
 
