@@ -47,10 +47,7 @@ class Bench:
     def floor(self, ranks, topology, rounds, numbers=20):
         """In the quicker of two ways to wait."""
         styles = ("blocking", "yielding" if ranks > os.cpu_count() else "polling")
-        trial = {
-            style: self.baseline(ranks, "floor", topology, max(5, rounds // 100), numbers, style) for style in styles
-        }
-        return lambda: self.baseline(ranks, "floor", topology, rounds, numbers, min(trial, key=trial.get))
+        return lambda: min(self.baseline(ranks, "floor", topology, rounds // 2, numbers, style) for style in styles)
 
     def peer(self, ranks, name, rounds):
         # The peers' mpi4py finds this environment's MPI wheel, if there is one, so that both use one library.
