@@ -13,7 +13,7 @@ from pathlib import Path
 from launching import PRODUCT, flags, launch, mpirun, run_product
 from testbed import Hosts
 
-# Each is sized so that the best run takes tens of milliseconds or more, and a full sweep a minute or two.
+# Each is sized so that the best run is long enough to time on its link, and a full sweep takes minutes.
 RING = {"topology": "ring", "agents": 8, "samples": 60, "dim": 30, "tol": 1e-8}
 HEAVY_RING = {"topology": "ring", "agents": 4, "samples": 900, "dim": 500, "tol": 1e-10}
 WIDE_RING = {"topology": "ring", "agents": 4, "samples": 1000, "dim": 250, "tol": 1e-12}

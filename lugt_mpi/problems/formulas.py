@@ -1,4 +1,4 @@
-"""Losses and regularizers. Each slope works on arrays and, compiled, on single numbers."""
+"""Losses and regularizers. Every slope but softmax's is also compiled as it stands, for single numbers."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -36,16 +36,24 @@ def logistic_slope(z: Any, b: Any) -> Any:
     return b / (-1.0 - np.exp(np.minimum(b * z, 700.0)))
 
 
+def _below_highest(z: Array) -> Array:
+    """The scores less their highest, with the class first: NumPy is slow along a short last axis."""
+    by_class = np.moveaxis(z, -1, 0).copy()
+    by_class -= by_class.max(axis=0)
+    return by_class
+
+
 def softmax_value(z: Array, b: Array) -> Array:
-    z = z - z.max(axis=-1, keepdims=True)
-    value: Array = np.log(np.exp(z).sum(axis=-1)) - (z * b).sum(axis=-1)
+    scores = _below_highest(z)
+    value: Array = np.log(np.exp(scores).sum(axis=0)) - (scores * np.moveaxis(b, -1, 0)).sum(axis=0)
     return value
 
 
 def softmax_slope(z: Array, b: Array) -> Array:
-    odds = np.exp(z - z.max(axis=-1, keepdims=True))
-    slope: Array = odds / odds.sum(axis=-1, keepdims=True) - b
-    return slope
+    slopes = np.exp(_below_highest(z))
+    slopes /= slopes.sum(axis=0)
+    slopes -= np.moveaxis(b, -1, 0)
+    return np.moveaxis(slopes, 0, -1)
 
 
 LOSSES = {
