@@ -15,9 +15,9 @@ RUN python3 -m venv /opt/lugt \
 
 COPY docker/cluster.sh /usr/local/bin/cluster
 RUN useradd --create-home --uid 1000 --password '*' lugt \
-    && install -d -o lugt -g lugt /work /work/runs /keys
+    && install -d -o lugt -g lugt /job /job/runs /keys
 USER lugt
-WORKDIR /work
+WORKDIR /job
 
 # Open MPI, because its 25 ranks fit in the 64 MB of /dev/shm that Docker gives; MPICH's need 135 MB.
 ENV PATH=/opt/lugt/bin:$PATH \

@@ -41,7 +41,7 @@ services:
     depends_on: [worker1, worker2]
     volumes:
       - keys:/keys:ro
-      - runs:/work/runs
+      - runs:/job/runs
 
 networks:
   cluster:
