@@ -17,6 +17,7 @@ IMPORT_SECONDS = 0.7
 SAVED_PER_CALL = 6e-6  # of a step or an exchange
 SAVED_PER_NUMBER = 4e-9
 MANY_ENTRIES = 10_000
+MANY_RUNS = 8  # all of these are compiled, so that their times can be compared
 
 
 class Compiler:
@@ -33,7 +34,8 @@ class Compiler:
             return False  # SciPy takes all the candidates through the rows in one pass
         calls = rounds * (setting.local_steps + 2 * setting.network["gossip_depth"])
         saved = calls * (SAVED_PER_CALL + SAVED_PER_NUMBER * setting.numbers_per_rank * points)
-        return self.mode == "on" or self.used or bool(saved * self._runs > IMPORT_SECONDS)
+        always = self.mode == "on" or self.used or self._runs >= MANY_RUNS
+        return always or bool(saved * self._runs > IMPORT_SECONDS)
 
     def check(self, setting: Setting) -> None:
         """Refuse `--jit on` at the start, if it cannot be honoured."""

@@ -145,7 +145,8 @@ def _measure_link(setting: Setting) -> dict[str, float]:
     wires.close()
     group.maximum(seconds)
     bits = 8 * BYTES_PER_NUMBER * rows[0] * (width - 1)
-    return {"latency": float(seconds[0]), "bandwidth": float(bits / max(seconds[1] - seconds[0], 1e-9))}
+    longer = seconds[1] - seconds[0]
+    return {"latency": float(seconds[0]), "bandwidth": float(bits / longer) if longer > 0.05 * seconds[0] else math.inf}
 
 
 def _try(setting: Setting, session: Session, pilots: Compiler, best_seconds: float) -> Candidate:
@@ -286,11 +287,11 @@ def _present(
         ]
         for each in finite[:10]
     ]
+    bandwidth = f"{link['bandwidth'] / 1e6:,.1f} Mbit/s" if math.isfinite(link["bandwidth"]) else "too high to matter"
     session.say(
         summary.labelled(
             "Link",
-            f"{'emulated, ' * emulated}latency {show_seconds(link['latency'])}, "
-            f"bandwidth {link['bandwidth'] / 1e6:,.1f} Mbit/s",
+            f"{'emulated, ' * emulated}latency {show_seconds(link['latency'])}, bandwidth {bandwidth}",
         ),
         summary.labelled("Step", f"{show_seconds(best.compute_per_round / best.local_steps)} of computing in each"),
         "",

@@ -114,5 +114,7 @@ def time_caveats(record: dict[str, Any]) -> list[str]:
         "one process": not record["communication_measured"],
         "oversubscribed": record["environment"]["oversubscribed"],
         "emulated": record["emulated"],
+        "compiled": record["compiled"]["from_round"] == 0,
+        "partly compiled": bool(record["compiled"]["from_round"]),
     }
     return [caveat for caveat, applies in holds.items() if applies]
