@@ -140,6 +140,10 @@ class Config:
                 raise InputError(f"{flag_of(name)} and {flag_of(other)} do not go together: drop one")
 
     @property
+    def emulated(self) -> bool:
+        return bool(self.latency or self.bandwidth)
+
+    @property
     def most_rounds(self) -> int:
         return self.rounds if self.rounds is not None else 1_000_000 if self.tol else 1000
 

@@ -47,7 +47,7 @@ def network_line(setting: Setting) -> str:
     text = f"{network['name']}, {counted(setting.agents, 'agent')}, λ = {network['mixing_rate']:.6g}"
     if config.gossip != "single":
         text += f", {config.gossip.split(':')[0]} gossip in {counted(network['gossip_depth'], 'exchange')}"
-    if config.latency or config.bandwidth:
+    if config.emulated:
         rate = f" at {config.bandwidth / 1e6:g} Mbit/s" if config.bandwidth else ""
         text += f", emulated links of {show_seconds(config.latency)}{rate}"
     return labelled("Network", text)

@@ -88,7 +88,7 @@ def advise(options: dict[str, Any], session: Session) -> None:
     first = configs[0]
     if not first.tol or len({(config.seed, config.topology) for config in configs}) > 1:
         raise InputError("advise needs one --topology, one --seed and a --tol above 0")
-    if group.size == 1 and not (first.latency or first.bandwidth):
+    if group.size == 1 and not first.emulated:
         raise InputError("one process has no network to measure: launch with mpirun, or give --latency or --bandwidth")
 
     with taken(group, first.out, "advice") as (_, folder):
@@ -151,24 +151,23 @@ def _measure_link(setting: Setting) -> dict[str, float]:
 
 def _try(setting: Setting, session: Session, pilots: Compiler, best_seconds: float) -> Candidate:
     """Pilots stop once they have shown that a candidate cannot win, so its time is then a rough estimate."""
-    config, trial = setting.config, Trial(setting, session, 0)
-    timed = _timed(setting, trial, setting.safe_step, 0)
+    config = setting.config
+    timed = _timed(setting, session, setting.safe_step, 0)
     most_rounds = int(min(config.most_rounds, best_seconds / timed.seconds_per_round))
-    found = Search(setting, pilots, trial, most_rounds).find()
+    found = Search(setting, pilots, Trial(setting, session, 0), most_rounds).find()
     if math.isfinite(found.expected_rounds) and Compiler(config.jit).pays(setting, 1, found.expected_rounds):
-        timed = _timed(setting, trial, found.step, found.expected_rounds)
+        timed = _timed(setting, session, found.step, found.expected_rounds)
     return timed._replace(step_size=found.step, rounds=np.ceil(found.expected_rounds).item())
 
 
 def _timed(
-    setting: Setting, trial: Trial, step: float, expected_rounds: float, seconds: float = TIMED_SECONDS
+    setting: Setting, session: Session, step: float, expected_rounds: float, seconds: float = TIMED_SECONDS
 ) -> Candidate:
     """Time real rounds on the real links, compiled if a run of the expected length would be."""
     config, group = setting.config, setting.group
-    compiler = Compiler(config.jit)
+    trial, compiler = Trial(setting, session, 0), Compiler(config.jit)
     compiler.used = compiler.pays(setting, 1, expected_rounds)
     compiler.mode = config.jit if compiler.used else "off"
-    trial.referee = Referee(0, None, False)
     with Engine(setting, setting.with_step(step), compiler, pilot=False, expected=0) as engine:
         engine.run(1, trial)  # to warm up
         before = np.array([engine.method_seconds, engine.wires.seconds, engine.stepper.counts[EXCHANGES]])
@@ -214,8 +213,7 @@ def _confirmed(candidate: Candidate, setting: Setting, session: Session) -> Cand
     """Whole runs, on links that are not slowed down. On real links they also give the best estimate of the time."""
     config, step, runs = setting.config, candidate.step_size, []
     fast = replace(setting, config=replace(config, latency=0.0, bandwidth=None))
-    emulated = config.latency or config.bandwidth
-    for _ in range(1 if emulated or candidate.seconds > SHORT_SECONDS else 3):
+    for _ in range(1 if config.emulated or candidate.seconds > SHORT_SECONDS else 3):
         trial = Trial(setting, session, config.tol)
         compiler = Compiler("on" if candidate.compiled else config.jit)
         with Engine(fast, setting.with_step(step), compiler, pilot=False, expected=0) as engine:
@@ -224,9 +222,9 @@ def _confirmed(candidate: Candidate, setting: Setting, session: Session) -> Cand
     if not runs[0]:
         return candidate._replace(rounds=math.inf, confirmed=True)
     rounds = runs[0]["round"]
-    if emulated:
+    if config.emulated:
         seconds = _timed(
-            setting, trial, step, candidate.rounds, min(candidate.seconds, SHORT_SECONDS)
+            setting, session, step, candidate.rounds, min(candidate.seconds, SHORT_SECONDS)
         ).seconds_per_round
     else:
         seconds = float(np.median([run["seconds"] for run in runs])) / max(1, rounds)
@@ -258,7 +256,7 @@ def _present(
     from lugt_mpi.results.formats import write_json
 
     best, finite = ranked[0], [each for each in ranked if math.isfinite(each.seconds)]
-    emulated, crowded = bool(config.latency or config.bandwidth), session.group.layout.oversubscribed
+    emulated, crowded = config.emulated, session.group.layout.oversubscribed
     if not config.no_plot:
         curves = itertools.groupby(sorted(finite), lambda each: f"{Path(each.method).name}, {each.gossip}")
         save(

@@ -43,10 +43,9 @@ class Folder:
         for name in (name for name in RUN_FILES if (self.path / name).exists()):
             raise InputError(f"{self.path} already holds {name}: choose another --out, or add --overwrite")
 
-    def clear(self, *, keep_checkpoint: bool = False) -> None:
+    def clear(self) -> None:
         for name in RUN_FILES:
-            if not (keep_checkpoint and name == CHECKPOINT):
-                (self.path / name).unlink(missing_ok=True)
+            (self.path / name).unlink(missing_ok=True)
 
     def remove_leftovers(self) -> None:
         """Of writes that a kill cut short."""

@@ -132,7 +132,7 @@ def _record(
         "exchange_seconds": {"median": timing.quantile(durations, 0.5), "p99": timing.quantile(durations, 0.99)},
         "stragglers": timing.stragglers(ranks),
         "communication_measured": setting.group.size > 1,
-        "emulated": bool(config.latency or config.bandwidth),
+        "emulated": config.emulated,
         "launches": notes.launches,
         "environment": {
             "mpi_library": setting.group.library,

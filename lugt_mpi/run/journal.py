@@ -88,8 +88,7 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._history:
-            self._history.close()
+        self._close()
 
     def attach(self, engine: Engine) -> None:
         """Take the engine to where the checkpoint was, if there is one."""
@@ -117,7 +116,7 @@ class Journal:
         notes.history_bytes = notes.history_rows = 0
         notes.totals = self.earlier_totals = {}
         self.write(None)
-        self.__exit__()
+        self._close()
         self._open()
 
     def review(self, figures: Figures) -> Verdict:
@@ -165,6 +164,10 @@ class Journal:
         checkpoint.save(self._group, self.folder, self._setting.agents, vars(notes), arrays)
         self._group.broadcast(None)  # or the wait for the disk would count as the next exchange
         self._saved_at = time.monotonic()
+
+    def _close(self) -> None:
+        if self._history:
+            self._history.close()
 
     def _open(self) -> None:
         config, notes = self._setting.config, self.notes
