@@ -109,7 +109,8 @@ def load(folder: str | os.PathLike[str]) -> Result:
 
     saved = SavedRun(Path(folder))
     record, history = saved.record, read_history(saved.folder / HISTORY)
-    history |= {name: history[name].astype(int) for name in Work._fields if name in history and name != "seconds"}
+    counts = set(Work._fields) - {"passes", "seconds"}
+    history |= {name: history[name].astype(int) for name in counts & history.keys()}
     solution = saved.arrays(SOLUTION) if record.final else {}
     x_mean, x, whole = solution.get("x_mean"), solution.get("x"), read_json(saved.folder / RESULT)
     return Result(record.status, record.rounds_to_tol, record.step_size, x_mean, x, history, whole)

@@ -160,3 +160,11 @@ def test_a_method_with_a_bad_state_is_refused():
 
     with pytest.raises(InputError, match="named tuple"):
         solve(DATA, method=Bare)
+
+
+@pytest.mark.parametrize(("batch_size", "share"), [(None, 1), (2, 16 / 103), (13, 101 / 103)])
+def test_work_is_counted_in_passes_over_the_data(batch_size, share):
+    result = twenty_rounds("lu-gt", 3, batch_size=batch_size)
+    assert result.record["gradients"] == 61
+    assert result.record["passes"] == pytest.approx(61 * share)
+    assert_allclose(result.history["passes"], result.history["gradients"] * share)

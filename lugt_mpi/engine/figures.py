@@ -1,7 +1,10 @@
 """What is counted and measured as a run goes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from lugt_mpi.base.arrays import Array
 
@@ -14,15 +17,22 @@ class Tally:
     exchanges: int = 0
     bytes: int = 0
     gradients: int = 0
+    other_passes: float = 0.0  # over the data, for anything but the method's gradients
+    passes_per_gradient: float = 1.0
 
-    def counts(self) -> tuple[int, int, int, int]:
-        return self.iteration, self.exchanges, self.bytes, self.gradients
+    @property
+    def passes(self) -> float:
+        return self.passes_per_gradient * self.gradients + self.other_passes
 
-    def reset(self, counts: tuple[int, ...] = (0, 0, 0, 0)) -> None:
-        self.iteration, self.exchanges, self.bytes, self.gradients = counts
+    def counts(self) -> tuple[float, ...]:
+        return self.iteration, self.exchanges, self.bytes, self.gradients, self.other_passes
+
+    def reset(self, counts: Sequence[float] = (0, 0, 0, 0, 0)) -> None:
+        self.iteration, self.exchanges, self.bytes, self.gradients = map(int, counts[:-1])
+        self.other_passes = counts[-1]
 
 
-MARK_WIDTH = 5  # a stepper marks each record with the tally's counts and the seconds
+MARK_WIDTH = 6  # a stepper marks each record with the tally's counts and the seconds
 
 
 class Work(NamedTuple):
@@ -33,7 +43,14 @@ class Work(NamedTuple):
     exchanges: Array
     bytes: Array
     gradients: Array
+    passes: Array
     seconds: Array
+
+    @classmethod
+    def of(cls, rounds: Array, marks: Array, passes_per_gradient: float) -> "Work":
+        iteration, exchanges, sent, gradients = marks[:, :-2].astype(np.int64).T
+        passes = passes_per_gradient * gradients + marks[:, -2]
+        return cls(rounds, iteration, exchanges, sent, gradients, passes, marks[:, -1])
 
 
 @dataclass

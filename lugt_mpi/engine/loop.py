@@ -56,7 +56,7 @@ class Snapshot(NamedTuple):
     """All that an engine needs to go on from where another was."""
 
     position: Position
-    counts: tuple[int, ...]
+    counts: tuple[float, ...]
     arrays: dict[str, Array]
     pending: Array | None  # the open block's records so far, with the agents first
 
@@ -162,8 +162,7 @@ class Engine:
 
     def _close_block(self, supervisor: Supervisor) -> Verdict:
         at, marks = self.position, np.concatenate(self._marks)
-        iteration, exchanges, sent, gradients = marks[:, :-1].astype(np.int64).T
-        work = Work(self._records_until(at.round), iteration, exchanges, sent, gradients, marks[:, -1])
+        work = Work.of(self._records_until(at.round), marks, self.stepper.tally.passes_per_gradient)
         figures = self._monitor.measure(self._block[:, :, : len(marks)], work)
         at.block_start, at.marks, self._marks = at.round, [], []
         return supervisor.review(figures)

@@ -40,7 +40,8 @@ class Stepper(Protocol):
 
 class ArrayStepper:
     def __init__(self, system: System, algorithm: Algorithm, wires: Wires) -> None:
-        self.system, self.algorithm, self.wires, self.tally = system, algorithm, wires, Tally()
+        self.system, self.algorithm, self.wires = system, algorithm, wires
+        self.tally = Tally(passes_per_gradient=system.effort.gradient)
         self.state: Any = None  # the method's own named tuple
         self.recorded: list[int] = []
         self.rehearsed_shapes: dict[str, tuple[int, ...]] = {}  # of `arrays` after a step, which `init` may not show

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lugt_mpi.base.arrays import block_bounds
+from lugt_mpi.engine.effort import Effort
 from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.problems.objective import Objective
@@ -15,6 +16,7 @@ class System:
     objective: Objective
     layers: Layers
     seed: int
+    effort: Effort
 
     @property
     def own(self) -> range:

@@ -26,7 +26,7 @@ COLUMNS = {results.HISTORY: set(FIRST_COLUMNS), results.RANKS: {"rank", "host", 
 # With those above, all that a run may write. Any other column is the user's work.
 FURTHER_COLUMNS = {
     results.HISTORY: {
-        *("bytes", "gradients", "mean_norm", "mean_gradient", "tracker_consensus_error", "tracking_drift"),
+        *("bytes", "gradients", "passes", "mean_norm", "mean_gradient", "tracker_consensus_error", "tracking_drift"),
         *("objective_gap", "distance", "test_loss", "test_accuracy", "bound_left", "bound_right"),
     },
     results.RANKS: {

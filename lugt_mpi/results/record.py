@@ -130,6 +130,7 @@ class Record:
     iterations: int
     exchanges: int
     gradients: int
+    passes: float | None = None  # over an agent's data
     agent_bytes: int
     bytes_sent: int
     messages: int
@@ -138,6 +139,7 @@ class Record:
     exchanges_to_tol: int | None
     bytes_to_tol: int | None
     gradients_to_tol: int | None
+    passes_to_tol: float | None = None
     seconds_to_tol: float | None
     error: float | None
     weight_error: float | None = None  # at most, of any weight of any agent, relative to its size

@@ -24,8 +24,8 @@ def _from_format_1(old: Json, arrays: Iterable[str]) -> Json:
         rows = dict.fromkeys(arrays, "agents")
         referee = old["referee"] or {}
         notes["engine"] = {
-            "position": position,
-            "counts": old["counts"],
+            "position": position | {"marks": [[*mark[:-1], 0, mark[-1]] for mark in position["marks"]]},
+            "counts": [*old["counts"], 0],  # it counted no passes but those of its gradients
             "compiled_from": position["compiled_from"],
             "rows": rows,
         }

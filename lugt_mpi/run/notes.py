@@ -19,7 +19,7 @@ class EngineNotes:
     """Of the engine whose arrays are saved: a race's, or the run's."""
 
     position: Position
-    counts: tuple[int, ...]
+    counts: tuple[float, ...]
     compiled_from: int | None
     rows: dict[str, Axis]
 

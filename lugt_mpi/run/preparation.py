@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.config import Config, flag_of
 from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.problem import Problem, load_problem
 from lugt_mpi.engine.algorithm import STEP, Recipe
+from lugt_mpi.engine.effort import Effort, effort_of
 from lugt_mpi.engine.system import System, own_agents
 from lugt_mpi.graphs.facts import NetworkFacts
 from lugt_mpi.methods import LUGT, AnyMethod, Communicates, find_method
@@ -16,6 +19,7 @@ from lugt_mpi.methods.parameters import settle
 from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.problems.facts import ProblemFacts
+from lugt_mpi.problems.objective import BuiltInTerm
 from lugt_mpi.run.session import Shared
 from lugt_mpi.run.setting import Setting, method_name
 from lugt_mpi.tuning.study import Study, study_of
@@ -50,7 +54,8 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
     problem, study = _problem(config, group, network.agents, shared or Shared())
     known |= _given_step(config, method, local_steps, network, problem.facts)
     with Layers(group, network.agents, planned.mixing if planned else None) as layers:
-        system = System(group, network.agents, problem.objective, layers, config.seed)
+        effort = _effort(problem, group, network.agents, config.batch_size)
+        system = System(group, network.agents, problem.objective, layers, config.seed, effort)
         topology, recipe = planned.topology if planned else None, Recipe(method, local_steps, known)
         yield Setting(config, system, problem.facts, network, topology, study, recipe, ranges)
 
@@ -68,6 +73,14 @@ def _problem(config: Config, group: Group, agents: int, shared: Shared) -> tuple
         shared.study = study_of(group, objective, agents, facts, run_gradients, config.reference == "auto")
         shared.study_key = study_key
     return shared.problem, shared.study
+
+
+def _effort(problem: Problem, group: Group, agents: int, batch_size: int | None) -> Effort:
+    term, batch_rows = problem.objective.term, None
+    if batch_size and problem.facts.rows:
+        counts = getattr(term, "counts", np.full(term.agents, batch_size))
+        batch_rows = min(problem.facts.rows, group.combine(int(np.minimum(counts, batch_size).sum()), sum))
+    return effort_of(problem.facts, agents, batch_rows, isinstance(term, BuiltInTerm))
 
 
 def _problem_options(config: Config) -> ProblemOptions:

@@ -60,6 +60,7 @@ def record_of(
         iterations=tally.iteration,
         exchanges=tally.exchanges,
         gradients=tally.gradients,
+        passes=tally.passes,
         agent_bytes=tally.bytes,
         bytes_sent=totals.bytes_sent,
         messages=totals.messages,
@@ -68,6 +69,7 @@ def record_of(
         exchanges_to_tol=counts.get("exchanges"),
         bytes_to_tol=counts.get("bytes"),
         gradients_to_tol=counts.get("gradients"),
+        passes_to_tol=reached.get("passes"),
         seconds_to_tol=reached.get("seconds"),
         error=trend.error if measured else None,
         weight_error=trend.deviation * weight_accuracy(setting.tol)
