@@ -46,7 +46,7 @@ class Notes:
     launches: int = 0
     preconditioned: bool | None = None  # None until that is decided
     search: SearchNotes = field(default_factory=SearchNotes)
-    parameters: dict[str, float] | None = None  # with the step; None until the search has ended
+    parameters: dict[str, int | float] | None = None  # with the step; None until the search has ended
     tuning: Tuning | None = None
     jit_used: bool = False
     engine: EngineNotes | None = None
