@@ -56,7 +56,8 @@ class Config:
 
     method: Any = option("lu-gt", check.name_or_object, METHOD, "M",
         "lu-gt, atc-gt, diging, next, dgd, local-dgd, extra, exact-diffusion, nids, k-gt, led, scaffnew, "
-        "push-pull, local-gd, scaffold, fedlin, s-local-gd, or your own as file.py:name")
+        "push-pull, local-gd, scaffold, fedlin, s-local-gd, apapc, heavy-ball, newton, admm, lt-admm, dsgd-momentum, "
+        "quasi-global-momentum, momentum-tracking, or your own as file.py:name")
     local_steps: int | None = option(None, check.whole(1, 10**6), METHOD, "T",
         "T_o, the gradient steps in a round (default: 5; 1 for a method without local steps)")
     step_size: float | str = option("auto", check.one_of("auto", "theory", otherwise=check.positive,

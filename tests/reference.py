@@ -10,6 +10,16 @@ PEERS = json.loads(Path(__file__).with_name("peer_iterates.json").read_text())
 PEER_DATA = [(np.array(rows), np.array(targets)) for rows, targets in zip(PEERS["A"], PEERS["b"], strict=True)]
 PEER_GRAPH = nx.Graph(PEERS["edges"])
 PEER_PROBLEM = {"data": PEER_DATA, "topology": PEER_GRAPH, "rho": PEERS["rho"], "reduction": "sum", "tol": 0}
+NEXT = json.loads(Path(__file__).with_name("next_iterates.json").read_text())
+
+
+def next_case(name):
+    """A peer's problem as options of `solve`, its parameters, and its iterates."""
+    (case,) = (case for case in NEXT["cases"] if case["method"] == name)
+    options = {"data": list(zip(map(np.array, NEXT["A"]), map(np.array, NEXT["b"]), strict=True))}
+    options |= {"topology": nx.Graph(case.get("edges", NEXT["edges"])), "regularizer": "none", "reduction": "sum"}
+    options |= {"weights": np.array(case["V"])} if "V" in case else {}
+    return options | {"rounds": NEXT["rounds"], "tol": 0}, case["parameters"], case["x"]
 
 
 def random_data(agents, dim=4, rows=12, seed=0):

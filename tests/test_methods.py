@@ -111,7 +111,9 @@ def test_identities_between_methods():
 def test_exact_methods_reach_the_centralized_solution_with_auto(name, gossip):
     needs = METHODS[name].needs
     options = {"method": name, "topology": RING, "gossip": gossip, "regularizer": "none", "tol": 1e-20}
-    if (needs is Needs.AVERAGE and gossip != "exact") or (needs is Needs.ROW_AND_COLUMN and gossip != "single"):
+    if (needs is Needs.AVERAGE and gossip != "exact") or (
+        needs in (Needs.ROW_AND_COLUMN, Needs.EDGES) and gossip != "single"
+    ):
         with pytest.raises(InputError, match="--gossip"):
             solve(DATA, **options)
         return

@@ -48,5 +48,16 @@ def squared_norms(vectors: Array) -> Array:
     return norms
 
 
+def inner(first: Array, second: Array) -> Array:
+    """Of each pair of vectors, in a shape that multiplies vectors."""
+    products: Array = np.einsum("...j,...j->...", first, second)[..., None]
+    return products
+
+
+def times(matrices: Array, vectors: Array) -> Array:
+    products: Array = (matrices @ vectors[..., None])[..., 0]
+    return products
+
+
 def is_sparse(matrix: Matrix) -> bool:
     return hasattr(matrix, "tocsr")

@@ -49,6 +49,12 @@ def fraction(value: object) -> float:
     return _finite(value)
 
 
+def share(value: object) -> float:
+    if not 0 < _finite(value) <= 1:
+        raise ValueError("a number above 0, and at most 1")
+    return _finite(value)
+
+
 def duration(value: object) -> float:
     """In seconds."""
     if isinstance(value, Real):

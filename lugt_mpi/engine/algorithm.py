@@ -9,8 +9,8 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine.schedule import Schedule
 from lugt_mpi.engine.system import System
-from lugt_mpi.methods import AnyMethod, Wrapper
-from lugt_mpi.methods.parameters import build
+from lugt_mpi.methods import AnyMethod, Constants, Wrapper
+from lugt_mpi.methods.parameters import build, declared
 from lugt_mpi.methods.wrappers import Precondition
 
 STEP = "step"  # its name among the parameters
@@ -22,6 +22,7 @@ class Algorithm(NamedTuple):
     method: AnyMethod
     wrappers: Sequence[Wrapper]
     points: int  # the candidates that it runs side by side
+    inverse_diagonal: Array | None  # of the preconditioner
 
     @property
     def recorded(self) -> tuple[str, ...]:
@@ -33,6 +34,7 @@ class Algorithm(NamedTuple):
 class Recipe:
     method: type[AnyMethod]
     local_steps: int
+    constants: Constants
     known: Mapping[str, float] = field(default_factory=dict)  # parameters, and the step if it is given
     preconditioner: Array | None = None  # the diagonal by which gradients are divided
 
@@ -40,11 +42,17 @@ class Recipe:
         """`others` are numbers, or columns with one for each candidate."""
         parameters = {**self.known, **others}
         points = max(np.size(value) for value in parameters.values())
-        method = build(self.method, parameters.pop(STEP), self.local_steps, parameters)
-        wrappers = list(method.wrappers)
+        method = build(self.method, self.local_steps, parameters, self.constants)
+        wrappers, inverse_diagonal = list(method.wrappers), None
         if self.preconditioner is not None:
-            wrappers.append(Precondition((1 / self.preconditioner).astype(system.objective.start.dtype)))
-        return Algorithm(method, wrappers, points)
+            inverse_diagonal = (1 / self.preconditioner).astype(system.objective.start.dtype)
+            wrappers.append(Precondition(inverse_diagonal))
+        return Algorithm(method, wrappers, points, inverse_diagonal)
+
+    def parameters(self, others: Mapping[str, float]) -> dict[str, float]:
+        """All but the step, as a run with these has them."""
+        method = build(self.method, self.local_steps, {**self.known, **others}, self.constants)
+        return {name: getattr(method, name) for name in declared(self.method)}
 
     def schedule(self, system: System) -> Schedule:
         phases = len(system.layers.phases)

@@ -13,6 +13,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array, Stream, uniform_rows
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.figures import Tally
+from lugt_mpi.engine.oracle import Oracle
 from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.gossip import Exchange, Gossip, Stage
 from lugt_mpi.methods import Grad, Mix, Wrapper
@@ -53,11 +54,19 @@ class Memories:
 class GradCall:
     """Is a `Grad`."""
 
-    def __init__(self, compute: Callable[[Array], Array], system: System, progress: Progress | None) -> None:
-        self._compute, self._system, self._progress = compute, system, progress
+    def __init__(
+        self, compute: Callable[[Array], Array], oracle: Oracle, system: System, progress: Progress | None
+    ) -> None:
+        self._compute, self._oracle, self._system, self._progress = compute, oracle, system, progress
 
     def __call__(self, x: Array) -> Array:
         return self._compute(x)
+
+    def hessian(self, x: Array) -> Array:
+        return self._oracle.hessian(x)
+
+    def newton_step(self, x: Array, matrices: Array, vectors: Array) -> Array:
+        return self._oracle.newton_step(x, matrices, vectors)
 
     @property
     def iteration(self) -> int:
@@ -113,19 +122,19 @@ class MixCall:
 def calls_of(
     system: System,
     wrappers: Sequence[Wrapper],
-    gradient: Callable[[Array], Array],
+    oracle: Oracle,
     exchange: Exchange,
     progress: Progress | None,
     memories: Memories,
 ) -> tuple[Grad, list[Mix]]:
     """`grad`, and a `mix` for each phase of the graph."""
-    grad = GradCall(gradient, system, progress)
+    grad = GradCall(oracle.gradient, oracle, system, progress)
     mixes = [_gossip(gossip, exchange) for gossip in system.layers.phases]
     for place, wrapper in reversed(list(enumerate(wrappers))):
         if type(wrapper).mix is not Wrapper.mix:
             mixes = [_wrapped_mix(wrapper, f"mix{place}", mix, grad, progress, memories) for mix in mixes]
         if type(wrapper).grad is not Wrapper.grad:
-            grad = GradCall(_wrapped_grad(wrapper, grad, memories.of(f"grad{place}")), system, progress)
+            grad = GradCall(_wrapped_grad(wrapper, grad, memories.of(f"grad{place}")), oracle, system, progress)
     return grad, [cast(Mix, MixCall(mix, exchange, system)) for mix in mixes]
 
 

@@ -19,5 +19,5 @@ def effort_of(problem: ProblemFacts, agents: int, batch_rows: int | None, has_he
     entries, dim = problem.entries_per_gradient, problem.dim
     if entries and problem.rows:
         return Effort(gradient, entries / problem.rows / 2, dim**3 / 6 / (2 * entries / agents))
-    # A gradient is one product with AᵀA. A user's is taken to cost as much, and m + 1 of them give its Hessian.
-    return Effort(gradient, 1.0 if has_hessians else dim + 1.0, dim / 6)
+    # A gradient is one product with AᵀA. A user's is taken to cost as much, and 2m of them give its Hessian.
+    return Effort(gradient, 1.0 if has_hessians else 2.0 * dim, dim / 6)

@@ -19,7 +19,7 @@ def is_linear(system: System, recipe: Recipe, ranges: Mapping[str, Range]) -> bo
         return True
     from lugt_mpi.engine.compiled.tape import trace
 
-    plain = Recipe(recipe.method, recipe.local_steps, recipe.known)
+    plain = Recipe(recipe.method, recipe.local_steps, recipe.constants, recipe.known)
     algorithm = plain.algorithm(system, {STEP: 1.0, **middles(ranges)})
     arrays = ArrayStepper(system, algorithm, Wires(system.group, system.layers))
     with np.errstate(all="ignore"):

@@ -12,6 +12,7 @@ from lugt_mpi.engine.algorithm import Algorithm
 from lugt_mpi.engine.calls import Memories, Progress, calls_of
 from lugt_mpi.engine.figures import MARK_WIDTH, Tally
 from lugt_mpi.engine.mixing import Mixer
+from lugt_mpi.engine.oracle import Oracle
 from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL, RECORD
 from lugt_mpi.engine.system import System
 from lugt_mpi.network.wires import Wires
@@ -46,7 +47,7 @@ class ArrayStepper:
         self.recorded: list[int] = []
         self.rehearsed_shapes: dict[str, tuple[int, ...]] = {}  # of `arrays` after a step, which `init` may not show
         self._mixer = Mixer(wires, system.objective.start.dtype, self.tally)
-        self._gradient = system.objective.gradient
+        self._oracle = Oracle(system, self.tally, algorithm.inverse_diagonal)
 
     def begin(self) -> None:
         self.tally.reset()
@@ -55,7 +56,7 @@ class ArrayStepper:
         self._grad, self._mixes = calls_of(
             self.system,
             self.algorithm.wrappers,
-            self._counted_gradient,
+            self._oracle,
             self._mixer.exchange,
             Progress(self.tally),
             self._memories,
@@ -110,10 +111,6 @@ class ArrayStepper:
         for name, value in values.items():
             if name.startswith(MEMORY):
                 self._memories.restore(name.removeprefix(MEMORY), value)
-
-    def _counted_gradient(self, x: Array) -> Array:
-        self.tally.gradients += 1
-        return self._gradient(x, self.tally.gradients - 1)
 
     def _check_state(self, shape: tuple[int, ...]) -> None:
         state, recorded = self.state, self.algorithm.recorded

@@ -37,6 +37,12 @@ class Arcs(NamedTuple):
         return np.bincount(self.senders, minlength=self.agents)
 
     @property
+    def laplacian_bound(self) -> float:
+        """No eigenvalue of the Laplacian is larger (Anderson and Morley, 1985)."""
+        degrees = self.in_degrees
+        return float(min(self.agents, (degrees[self.receivers] + degrees[self.senders]).max(initial=1)))
+
+    @property
     def undirected(self) -> bool:
         return Weights(self, np.ones(len(self.senders)), np.zeros(self.agents)).symmetric
 
@@ -56,9 +62,9 @@ class Weights(NamedTuple):
     def laplacian(cls, arcs: Arcs) -> "Weights":
         return cls.with_row_sums(0.0, arcs, np.full(len(arcs.senders), -1.0))
 
-    def lazy(self) -> "Weights":
-        """(I + W)/2."""
-        return Weights(self.arcs, self.on_arcs / 2, (1 + self.diagonal) / 2)
+    def lazy(self, share: float = 0.5) -> "Weights":
+        """(1 − share) I + share W."""
+        return Weights(self.arcs, share * self.on_arcs, (1 - share) + share * self.diagonal)
 
     @property
     def row_sums(self) -> Array:

@@ -32,6 +32,8 @@ def plan_mixing(
         spectrum = spectrum_of([pull for pull, _ in pairs])
         return Mixing(list(pairs), one_exchange_each, spectrum, spectrum.rate)
 
+    if needs is Needs.EDGES and scheme != "single":
+        raise UnsuitedError(f"{method} sends each neighbour a message of its own, and takes no averages: drop --gossip")
     matrices = [weigh(arcs, rule) for arcs in graphs]
     if any(np.abs(matrix.column_sums - 1).max() > SUM_TOLERANCE * 100 for matrix in matrices):
         raise UnsuitedError(
@@ -57,12 +59,15 @@ def plan_mixing(
     elif scheme.startswith("chebyshev"):
         depth = int(scheme.partition(":")[2] or schemes.chebyshev_depth(spectrum.lowest, spectrum.second))
         gossip, rate = schemes.chebyshev(spectrum.lowest, spectrum.second, depth)
-        if needs is Needs.SEMIDEFINITE:  # just enough of the input to lift −rate to 0
+        if needs in (Needs.SEMIDEFINITE, Needs.TIGHT_SEMIDEFINITE):  # just enough of the input to lift −rate to 0
             gossip, rate = gossip._replace(kept=rate / (1 + rate)), 2 * rate / (1 + rate)
     else:
         gossip, rate = one_exchange_each[0], spectrum.rate
         if needs is Needs.SEMIDEFINITE:
             matrices, rate = [matrices[0].lazy()], (1 + spectrum.second) / 2
+        elif needs is Needs.TIGHT_SEMIDEFINITE:
+            lowest, second = spectrum.lowest, spectrum.second
+            matrices, rate = [matrices[0].lazy(1 / (1 - lowest))], (second - lowest) / (1 - lowest)
     if needs is Needs.AVERAGE and rate > 1e-13:
         raise UnsuitedError(f"{method} needs {needs.value}: use --topology complete or --gossip exact")
     return Mixing([(matrix,) for matrix in matrices], [gossip], spectrum, rate, fixed)

@@ -2,15 +2,21 @@
 
 from lugt_mpi.base import plugins
 from lugt_mpi.base.errors import InputError, unknown
+from lugt_mpi.methods.admm import ADMM, LTADMM
+from lugt_mpi.methods.apapc import APAPC
 from lugt_mpi.methods.base import AnyMethod, Communicates, Method, Needs
 from lugt_mpi.methods.calls import Grad, Mix
+from lugt_mpi.methods.constants import Constants, derived
 from lugt_mpi.methods.dgd import DGD, LocalDGD, LocalGD
 from lugt_mpi.methods.diging import DIGing
 from lugt_mpi.methods.extra import EXTRA
 from lugt_mpi.methods.fedlin import FedLin, SLocalGD
+from lugt_mpi.methods.heavy_ball import HeavyBall
 from lugt_mpi.methods.k_gt import KGT, NEXT, PushPull, Scaffold
 from lugt_mpi.methods.led import LED, NIDS, ExactDiffusion, Scaffnew
 from lugt_mpi.methods.lu_gt import ATCGT, LUGT
+from lugt_mpi.methods.momentum import DSGDMomentum, MomentumTracking, QuasiGlobalMomentum
+from lugt_mpi.methods.newton import Newton
 from lugt_mpi.methods.parameters import tuned
 from lugt_mpi.methods.wrappers import Wrapper
 
@@ -19,11 +25,13 @@ __all__ = [
     "METHODS",
     "AnyMethod",
     "Communicates",
+    "Constants",
     "Grad",
     "Method",
     "Mix",
     "Needs",
     "Wrapper",
+    "derived",
     "find_method",
     "tuned",
 ]
@@ -46,6 +54,14 @@ METHODS: dict[str, type[AnyMethod]] = {
     "scaffold": Scaffold,
     "fedlin": FedLin,
     "s-local-gd": SLocalGD,
+    "apapc": APAPC,
+    "heavy-ball": HeavyBall,
+    "newton": Newton,
+    "admm": ADMM,
+    "lt-admm": LTADMM,
+    "dsgd-momentum": DSGDMomentum,
+    "quasi-global-momentum": QuasiGlobalMomentum,
+    "momentum-tracking": MomentumTracking,
 }
 
 

@@ -1,12 +1,15 @@
 """What a method is: three functions from state to state, and what it needs of the network."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, ClassVar, Generic, NoReturn, TypeAlias, TypeVar, cast
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.values import Check
 from lugt_mpi.methods.calls import Grad, Mix
+from lugt_mpi.methods.constants import Constants
 from lugt_mpi.methods.wrappers import Wrapper
 
 State = TypeVar("State")
@@ -18,6 +21,8 @@ class Needs(Enum):
     DOUBLY_STOCHASTIC = "a doubly stochastic W"
     SYMMETRIC = "a fixed symmetric W"
     SEMIDEFINITE = "a fixed symmetric positive semidefinite W"
+    TIGHT_SEMIDEFINITE = "a fixed symmetric W, which it shifts to be just semidefinite"
+    EDGES = "a fixed undirected graph"
     AVERAGE = "the exact average"
     ROW_AND_COLUMN = "a row-stochastic matrix for its first vector and a column-stochastic one for its second"
 
@@ -44,8 +49,22 @@ class Method(Generic[State]):
     needs: ClassVar[Needs] = Needs.DOUBLY_STOCHASTIC
     communicates: ClassVar[Communicates] = Communicates.ALWAYS
     biased: ClassVar[bool] = False  # with a constant step, it stops short of a stationary point
+    accelerated: ClassVar[bool] = False  # it can outrun gradient descent at the same step
+    primal_dual: ClassVar[bool] = False  # it sums up disagreement, and so would sum up the lag of coarse compression
+    second_order: ClassVar[bool] = False  # it forms m × m matrices, from all its rows
     starts_silent: ClassVar[bool] = False  # the very first round only takes local steps
+    limits: ClassVar[Mapping[str, Check]] = {}  # on what --param may give
     wrappers: ClassVar[tuple[Wrapper, ...]] = ()
+
+    @classmethod
+    def own_step(cls, parameters: Mapping[str, float]) -> float | None:
+        """The step, if with these parameters there is none to search for."""
+        return None
+
+    @classmethod
+    def likely_step(cls, known: Constants) -> float | None:
+        """Where the search starts, for a step that 1/L does not bound."""
+        return None
 
     def init(self, x: Array, grad: Grad, mix: Mix) -> State:
         raise NotImplementedError

@@ -13,6 +13,12 @@ class Grad(Protocol):
     def __call__(self, x: Array, /) -> Array:
         """Each agent's gradient at its own x; a minibatch's, if there are minibatches."""
 
+    def hessian(self, x: Array, /) -> Array:
+        """Each agent's, at its own x and from all its rows: (agents, candidates, m, m)."""
+
+    def newton_step(self, x: Array, matrices: Array, vectors: Array, /) -> Array:
+        """From x towards M⁻¹ v, for as far as the agent's own f_i keeps to its quadratic model at x."""
+
     @property
     def iteration(self) -> int:
         """k in the kth step, whether local or not, and 0 in `init`."""

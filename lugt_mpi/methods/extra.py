@@ -21,6 +21,7 @@ class EXTRA(Method[PrimalDual]):
     """
 
     needs = Needs.SYMMETRIC
+    primal_dual = True
 
     def init(self, x: Array, grad: Grad, mix: Mix) -> PrimalDual:
         return PrimalDual(x, 0 * x)

@@ -23,6 +23,7 @@ class LED(Method[Diffusion]):
 
     needs = Needs.SEMIDEFINITE
     communicates = Communicates.LAST
+    primal_dual = True
 
     def init(self, x: Array, grad: Grad, mix: Mix) -> Diffusion:
         return Diffusion(x, 0 * x)

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.methods.base import AnyMethod
+from lugt_mpi.methods.constants import Constants, Derived
 from lugt_mpi.methods.lu_gt import LUGT
 
 WIDE_RANGE = 100  # of positive values, past which a parameter is searched by factors
@@ -68,9 +71,15 @@ def settle(method: type[AnyMethod], name: str, given: Mapping[str, float]) -> tu
     for unknown in given.keys() - defaults.keys():
         offered = f"choose from {', '.join(defaults)}" if defaults else "it has none, so drop --param"
         raise UnsuitedError(f"{name} has no parameter {unknown!r}: {offered}")
-    ranges = {key: value.range for key, value in defaults.items() if isinstance(value, Tuned) and key not in given}
-    known = {key: value for key, value in defaults.items() if key not in ranges}
+    left = {key: value for key, value in defaults.items() if key not in given}
+    ranges = {key: value.range for key, value in left.items() if isinstance(value, Tuned)}
+    ranges |= {key: Range(*ends) for key, value in left.items() if (ends := getattr(value, "otherwise_in", None))}
+    known = {key: value for key, value in left.items() if not isinstance(value, Tuned | Derived)}
     for key, value in given.items():
+        try:
+            method.limits.get(key, float)(value)
+        except ValueError as error:
+            raise InputError(f"--param {key} must be {error}, not {value:g}") from None
         known[key] = int(value) if isinstance(defaults[key], int) and value == int(value) else value
     return known, ranges
 
@@ -80,12 +89,21 @@ def middles(ranges: Mapping[str, Range]) -> dict[str, float]:
     return {name: (low + high) / 2 for name, (low, high) in ranges.items()}
 
 
+def formulas(method: type[AnyMethod]) -> dict[str, Derived]:
+    return {name: value for name, value in declared(method).items() if isinstance(value, Derived)}
+
+
 def build(
-    method: type[AnyMethod], step: float | Array, local_steps: int, parameters: Mapping[str, float | Array]
+    method: type[AnyMethod], local_steps: int, parameters: Mapping[str, float | Array], constants: Constants
 ) -> AnyMethod:
-    """A subclass need not be a dataclass, so not every parameter is an argument."""
+    """`parameters` hold the step too. A subclass need not be a dataclass, so not every parameter is an argument."""
     arguments = {each.name for each in fields(method) if each.init}
-    built = method(step, local_steps, **{name: value for name, value in parameters.items() if name in arguments})
+    built = method(local_steps=local_steps, **{name: parameters[name] for name in parameters.keys() & arguments})
     for name in parameters.keys() - arguments:
         object.__setattr__(built, name, parameters[name])
+    for name, parameter in formulas(method).items():
+        if name not in parameters:  # to three digits, so that --param repeats it
+            value = np.asarray(parameter.formula(built, constants))
+            rounded = np.array([float(f"{each:.3g}") for each in value.flat], np.result_type(built.step))
+            object.__setattr__(built, name, rounded.reshape(value.shape) if value.ndim else float(rounded[0]))
     return built

@@ -33,6 +33,10 @@ class LinearModel:
         scores = self._forward(np.broadcast_to(x, (self.agents, 1, self.dim)))
         return self._back(self.loss.bend(scores, self._forward(directions)))
 
+    def hessians_at(self, x: Array) -> Array:
+        units = np.array_split(np.eye(self.dim), min(self.dim, -(-self.dim * self.targets.size // SCORES_AT_ONCE) or 1))
+        return np.hstack([self.hessian_times(x, np.tile(some, (self.agents, 1, 1))) for some in units])
+
     def hessian_diagonal(self, x: Array) -> Array:
         ((_, scores),) = self.scores(x[None])
         bends = [self.loss.bend(scores, unit)[:, 0, place] for place, unit in enumerate(np.eye(self.classes))]

@@ -32,6 +32,9 @@ class BuiltInTerm(DataTerm, Protocol):
     def hessian_times(self, x: Array, directions: Array) -> Array:
         """Each agent's Hessian at the one point x, times each of its own directions: (agents, points, dim)."""
 
+    def hessians_at(self, x: Array) -> Array:
+        """A new array with each agent's at its own point: from (agents, 1, dim) to (agents, dim, dim)."""
+
     def hessian_diagonal(self, x: Array) -> Array:
         """Summed over the agents."""
 

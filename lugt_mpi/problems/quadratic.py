@@ -62,5 +62,8 @@ class Quadratic:
         products: Array = directions @ self.hessians
         return products
 
+    def hessians_at(self, x: Array) -> Array:
+        return self.hessians.copy()
+
     def hessian_diagonal(self, x: Array) -> Array:
         return np.diag(self._total_hessian).copy()

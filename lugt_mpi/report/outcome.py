@@ -97,6 +97,8 @@ def _graph_is_the_limit(record: Record) -> bool:
     network, by_problem = record.network, record.tuning and record.tuning.rounds_with_exact_average
     if network.lowest_eigenvalue is None or network.second_eigenvalue is None or record.method == "push-pull":
         return False
+    if record.method == "newton":
+        return record.config["gossip"] == "single" and record.parameters.get("mixes", 1) > 2
     if record.config["gossip"] != "single" or not (record.rounds_to_tol and record.tol and by_problem):
         return False
     if record.tuning and record.tuning.abandoned:  # then the way to the solution set the step

@@ -99,6 +99,7 @@ def search_lines(
     values = [*([f"{step:g}"] if step else []), *(f"{name} = {value:g}" for name, value in parameters.items())]
     cost = f"{counted(tuning.rounds, 'round')} on {'a model' if tuning.on_model else 'the problem'}"
     best = f"the best of {tuning.candidates} candidates ({cost}, {show_seconds(tuning.seconds)})"
+    best = best if tuning.candidates else "from the model of the problem"
     lines = [labelled("Step" if step else "Found", f"{', '.join(values)}, {best}")]
     if preconditioned or parameters:
         lines.append(labelled("", f"to repeat: {repeating(step, parameters, preconditioned)}"))

@@ -9,7 +9,6 @@ from lugt_mpi.engine import timing
 from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.figures import Tally
 from lugt_mpi.engine.stopping import Status
-from lugt_mpi.methods.parameters import declared
 from lugt_mpi.network import Group
 from lugt_mpi.results import FORMAT_VERSION
 from lugt_mpi.results.record import Cause, Compiled, Environment, ExchangeSeconds, Record, Seconds
@@ -52,7 +51,7 @@ def record_of(
         mixing_rate=setting.network.mixing_rate,
         step_size=parameters.get(STEP),
         alpha=parameters.get("alpha") if setting.is_lu_gt else config.alpha,
-        parameters={name: parameters[name] for name in declared(setting.recipe.method) if name in parameters},
+        parameters=setting.recipe.parameters(notes.parameters) if notes.parameters else {},
         precondition="diagonal" if notes.preconditioned else "none",
         reference=study.facts,
         tuning=notes.tuning,

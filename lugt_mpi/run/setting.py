@@ -16,6 +16,7 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.facts import NetworkFacts
 from lugt_mpi.methods import LUGT
 from lugt_mpi.methods.dgd import LocalDGD
+from lugt_mpi.methods.momentum import DSGDMomentum
 from lugt_mpi.methods.parameters import Range
 from lugt_mpi.network import Group
 from lugt_mpi.problems.facts import ProblemFacts
@@ -64,7 +65,7 @@ class Setting:
     def has_floor(self) -> bool:
         """Whether the error settles at a level that rises with the step, through bias or noise."""
         method, averages = self.recipe.method, self.system.layers.gap == 1
-        is_gradient_descent = issubclass(method, LocalDGD) and self.recipe.local_steps == 1 and averages
+        is_gradient_descent = issubclass(method, LocalDGD | DSGDMomentum) and self.recipe.local_steps == 1 and averages
         return self.noisy or (method.biased and not is_gradient_descent and self.system.agents > 1)
 
     @property

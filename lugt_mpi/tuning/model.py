@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,21 @@ from lugt_mpi.tuning.pooled import Pooled, own_gradients, own_products
 from lugt_mpi.tuning.reference import Reference
 
 VARIABLES = 24  # a problem with no more keeps its own, and a quadratic one is then its own model
-REDUCED = 16  # the variables of a reduced model
-BANDS = 6  # of them follow the mean Hessian's spectrum; the rest, where single agents are stiff
 LANCZOS_STEPS = 60
 POWER_STEPS = 20
 STIFFEST_AGENTS = 64  # only these are asked for their stiff direction, which is as long as x
 SAME_CURVATURE = 0.02  # less than a margin would cost
 SAME = 1e-8  # a direction that adds no more than this to the others is left out
+
+
+class Size(NamedTuple):
+    """Of a reduced model."""
+
+    variables: int
+    bands: int  # of them follow the mean Hessian's spectrum; the rest, where single agents are stiff
+
+
+COARSE, FINE = Size(16, 6), Size(32, 20)  # momentum makes a method feel all of the spectrum, not just its ends
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,12 @@ class Model:
     def smoothness(self) -> float:
         """Of f."""
         return float(self._modes.values[-1]) or 1.0
+
+    @property
+    def convexity(self) -> float:
+        """Of f, in the directions that are not flat."""
+        values = self._modes.values
+        return float(values[values > FLAT * values[-1]].min(initial=self.smoothness))
 
     def flow_errors(self, tol: float, accuracy: float) -> tuple[Array, Array]:
         """Times along the gradient flow, and its error at each, where 1 meets both tests."""
@@ -132,7 +147,7 @@ def build_model(system: System, reference: Reference, preconditioner: Array | No
     )
 
 
-def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | None) -> Array:
+def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | None, size: Size) -> Array:
     scale = np.ones(pooled.dim) if preconditioner is None else np.sqrt(preconditioner)
     assert reference.solution
     x = reference.solution.x
@@ -140,7 +155,7 @@ def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | Non
     probe = random_stream(0, Stream.PROBE).standard_normal(pooled.dim)
     error = (pooled.objective.start - x) * scale
     error = error if error.any() else probe
-    bands = _bands(curvature.modes(scale, error, LANCZOS_STEPS), error)
+    bands = _bands(curvature.modes(scale, error, LANCZOS_STEPS), error, size.bands)
 
     least = 0.0
     if pooled.agents > STIFFEST_AGENTS:
@@ -150,7 +165,7 @@ def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | Non
     directions = stiff[:, 1:] * (stiff[:, :1] / max(stiff[:, 0].max(), 1e-300)) ** 2
     directions -= directions @ bands.T @ bands
     _, weights, leading = np.linalg.svd(directions, full_matrices=False)
-    return np.vstack([bands, leading[weights > SAME][: REDUCED - len(bands)]])
+    return np.vstack([bands, leading[weights > SAME][: size.variables - len(bands)]])
 
 
 def agents_smoothness(pooled: Pooled, x: Array, scale: Array, nudges: Array | None) -> Array:
@@ -158,7 +173,7 @@ def agents_smoothness(pooled: Pooled, x: Array, scale: Array, nudges: Array | No
     return pooled.each_agent(POWER_STEPS, _stiffest, x, scale, nudges, None)[:, 0]
 
 
-def _bands(modes: Modes, error: Array) -> Array:
+def _bands(modes: Modes, error: Array, count: int) -> Array:
     """The start's error, split by the logarithm of the curvature. So the model starts exactly as the problem does."""
     values, vectors = modes
     parts = vectors @ error
@@ -167,7 +182,7 @@ def _bands(modes: Modes, error: Array) -> Array:
         return np.array([error / np.linalg.norm(error)])
     logs = np.log(values[telling])
     # Narrow at both ends, where the slowest and the stiffest directions decide.
-    edges = logs[0] + (logs[-1] - logs[0]) * (1 - np.cos(np.pi * np.arange(1, BANDS) / BANDS)) / 2
+    edges = logs[0] + (logs[-1] - logs[0]) * (1 - np.cos(np.pi * np.arange(1, count) / count)) / 2
     band = np.searchsorted(edges + 1e-6, logs) + (logs > logs[-1] - 1e-6)  # the stiffest has one to itself
     sums = np.array([parts[telling][band == each] @ vectors[telling][band == each] for each in np.unique(band)])
     bands: Array = sums / np.linalg.norm(sums, axis=1, keepdims=True)

@@ -22,12 +22,13 @@ from lugt_mpi.tuning.task import Found, Task, safe_step
 
 # In this many rounds, and times 1/(1 − λ), a step within a few percent of instability has shown its rate.
 LONGEST_RACE, LONGEST_RACE_BY_GAP = 1500, 50
-OWN_METHOD_RACE = 3  # times as long: it may have momentum, so the flow says nothing about the rounds that are left
+RACE_WITH_MOMENTUM = 3  # times as long, as for any method of a user: slow swings hide its rate
 RACE_TO_A_FLOOR = 500  # rounds, after which a biased method's error is compared
 SETTLING = 25  # times 1/(1 − λ) rounds; until then the graph's slow modes can hide beneath the others
 SETTLING_WITH_MOMENTUM = 500  # rounds; with much of it the error swings and rises for long, and then wins
 SLOWEST_ENTRANT = 16  # times the rounds to hope for; smaller steps are raced only if the smallest wins
 
+AROUND_LIKELY = 16  # the first race goes this far below the step that a method expects
 FINE, FINEST = 2 ** (1 / 10), 1.012  # between neighbouring steps, after a race with a factor of 2
 CHEAP_RACE = 5e7  # multiplications for one candidate; past this, two races of 5 cost less than one of 19
 SHORT_RUN = 120  # rounds. Such runs have a sharp optimum, and a third race costs them little
@@ -43,16 +44,20 @@ class ModelSearch:
         """`system` holds the model's agents, on the ranks that race."""
         self._task, self._model, self._system, self._jit, self._host = task, model, system, jit, host
         self._flow = Flow(task, model)
-        self._is_plain = task.recipe.method in METHODS.values() and not task.has_floor
+        method = task.recipe.method
+        goes_by_rate = method in METHODS.values() and not task.has_floor
+        self._is_plain = goes_by_rate and not method.accelerated
         longest = RACE_TO_A_FLOOR if task.has_floor else max(LONGEST_RACE, LONGEST_RACE_BY_GAP / system.layers.gap)
-        longest *= 1 if self._is_plain or task.has_floor else OWN_METHOD_RACE
+        longest *= 1 if self._is_plain or task.has_floor or method.second_order else RACE_WITH_MOMENTUM
         ends_sooner = task.rounds is not None and task.rounds <= longest
         self._horizon = max(2, int(task.rounds or 0) if ends_sooner else int(longest))
-        self._descent = self._flow.rounds_at(1) if self._is_plain and not ends_sooner else None
+        self._descent = self._is_plain * self._flow.rounds_at(1) if goes_by_rate and not ends_sooner else None
         lowest = safe_step(system.layers.gap, task.recipe.local_steps, model.largest_smoothness)
         if not task.has_floor:
             lowest = max(lowest, self._flow.step_for(SLOWEST_ENTRANT * self._flow.hoped_for))
         steps = Steps(min(lowest, 1 / model.smoothness), model.smoothness, task.largest_step)
+        if likely := method.likely_step(task.recipe.constants):
+            steps = Steps(likely / AROUND_LIKELY, 2 / likely, math.inf)
         self._search = Search(self._track(), host, steps, task.ranges)
 
     def find(self) -> Found:
@@ -67,8 +72,9 @@ class ModelSearch:
         if STEP in values and stable_to < FAR_FROM_UNSTABLE * values[STEP]:
             margin = (REDUCED_MARGIN if model.is_reduced else 1) * (CURVED_MARGIN if model.is_curved else 1)
             values[STEP] = float(f"{margin * values[STEP]:.3g}")
-        tuning = replace(tuning_of(self._host.search), on_model=True, step_sum=flow.step_sum)
-        tuning.rounds_with_exact_average = flow.rounds_with_exact_average
+        tuning = replace(tuning_of(self._host.search), on_model=True)
+        if not task.recipe.method.accelerated:
+            tuning.step_sum, tuning.rounds_with_exact_average = flow.step_sum, flow.rounds_with_exact_average
         if task.tolerance.tol and not task.has_floor:
             tuning.expected_rounds = self._expected_rounds(best)
         if self._system.group.size == 1:

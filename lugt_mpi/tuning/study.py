@@ -17,7 +17,7 @@ from lugt_mpi.problems.objective import BuiltInTerm, Objective
 from lugt_mpi.results.record import Finding, ReferenceFacts
 from lugt_mpi.tuning import scaling
 from lugt_mpi.tuning.minimising import EVEN_SCALES, Solution
-from lugt_mpi.tuning.model import Model, agents_smoothness, build_model, find_basis
+from lugt_mpi.tuning.model import Model, Size, agents_smoothness, build_model, find_basis
 from lugt_mpi.tuning.pooled import Budget, Nature, Pooled, on_pooled
 from lugt_mpi.tuning.reference import (
     FEWEST_GRADIENTS,
@@ -54,7 +54,7 @@ class Study:
         """`budget` is in gradients of each agent. `unsought` says why only the scales are measured, if that is so."""
         self._group, self._objective, self._agents = group, objective, agents
         self._nature, self._budget, self._unsought = nature, budget, unsought
-        self._models: dict[tuple[bool, bool], Model] = {}
+        self._models: dict[tuple[bool, Size | None], Model] = {}
         self.listener: Callable[[int], None] = lambda gradients: None
         self.seconds = 0.0  # in all that has been worked out so far
 
@@ -107,10 +107,10 @@ class Study:
     def numbers(self) -> int:
         return self._nature.numbers
 
-    def model(self, system: System, preconditioned: bool, reduced: bool) -> Model:
+    def model(self, system: System, preconditioned: bool, reduced: Size | None) -> Model:
         if (key := (preconditioned, reduced)) not in self._models:
             reference, diagonal = self.reference, self.diagonal if preconditioned else None
-            basis = self._measure(lambda pooled: find_basis(pooled, reference, diagonal)) if reduced else None
+            basis = self._measure(lambda pooled: find_basis(pooled, reference, diagonal, reduced)) if reduced else None
             began = time.perf_counter()
             self._models[key] = build_model(system, reference, diagonal, basis)
             self.seconds += time.perf_counter() - began

@@ -7,10 +7,12 @@ from lugt_mpi.engine.compiled.switch import Jit
 from lugt_mpi.engine.linearity import is_linear
 from lugt_mpi.engine.loop import Engine, Requests
 from lugt_mpi.engine.system import System
+from lugt_mpi.methods.parameters import formulas
 from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
+from lugt_mpi.results.record import Tuning
 from lugt_mpi.tuning.forecast import Flow
-from lugt_mpi.tuning.model import VARIABLES, Model
+from lugt_mpi.tuning.model import COARSE, FINE, VARIABLES, Model
 from lugt_mpi.tuning.pooled import Pooled
 from lugt_mpi.tuning.race import SearchHost, SearchInterrupted
 from lugt_mpi.tuning.study import Study
@@ -23,7 +25,22 @@ WHOLE_MODEL_WORK = 5e7  # multiplications for one candidate: a search then takes
 
 def tune(task: Task, study: Study, jit: Jit, host: SearchHost) -> Found:
     """Raises SearchInterrupted on all ranks, once the host has saved what there is."""
-    system, model = task.system, _model_for(task, study)
+    model = _model_for(task, study)
+    if model is None:
+        return _search(task, None, study, jit, host)
+    recipe, by_formula = task.recipe, task.ranges.keys() & formulas(task.recipe.method)
+    recipe = replace(
+        recipe, constants=recipe.constants._replace(smoothness=model.smoothness, convexity=model.convexity)
+    )
+    ranges = {name: ends for name, ends in task.ranges.items() if name not in by_formula}
+    task = replace(task, recipe=recipe, ranges=ranges)
+    values, tuning = _search(task, model, study, jit, host) if task.names else Found({}, Tuning(0, 0, 0, 0.0))
+    parameters = recipe.parameters(values)
+    return Found(values | {name: parameters[name] for name in sorted(by_formula)}, tuning)
+
+
+def _search(task: Task, model: Model | None, study: Study, jit: Jit, host: SearchHost) -> Found:
+    system = task.system
     if model is None or _is_out_of_reach(task, model):
         return _search_problem(task, model, jit, host)
     if system.group.size == 1 or system.agents > AGENTS_ON_ONE_RANK:
@@ -53,7 +70,7 @@ def _search_problem(task: Task, model: Model | None, jit: Jit, host: SearchHost)
     if model is None:
         return search_problem(task, jit, host)
     found = search_problem(task if (task.rounds or 0) <= STAND_IN_BUDGET else replace(task, rounds=None), jit, host)
-    if task.tolerance.tol and not task.has_floor:
+    if task.tolerance.tol and not task.has_floor and not task.recipe.method.accelerated:
         flow = Flow(task, model)
         found.tuning.step_sum = flow.step_sum
         found.tuning.rounds_with_exact_average = flow.rounds_with_exact_average
@@ -70,7 +87,8 @@ def _search_model(task: Task, model: Model, system: System, jit: Jit, host: Sear
 def _is_out_of_reach(task: Task, model: Model) -> bool:
     """Then only the way matters. Unless an l2 regularizer leaves one minimiser, it also decides where a run ends."""
     flow = Flow(task, model)
-    is_far = max(flow.fewest_rounds, flow.rounds_at(task.largest_step)) > OUT_OF_REACH
+    reach = OUT_OF_REACH ** (2 if task.recipe.method.accelerated else 1)
+    is_far = max(flow.fewest_rounds, flow.rounds_at(task.largest_step)) > reach
     return is_far and model.is_curved and task.system.objective.regularizer.name != "l2"
 
 
@@ -80,13 +98,15 @@ def _model_for(task: Task, study: Study) -> Model | None:
         return None
     system, preconditioned, dim = task.system, task.recipe.preconditioner is not None, task.system.objective.term.dim
     if dim <= VARIABLES:
-        return study.model(system, preconditioned, reduced=False)
+        return study.model(system, preconditioned, reduced=None)
     if not is_linear(system, task.recipe, task.ranges):
         return None
-    model = study.model(system, preconditioned, reduced=True)
+    method = task.recipe.method
+    model = study.model(system, preconditioned, FINE if method.accelerated and not method.second_order else COARSE)
     rounds = min(Flow(task, model).hoped_for, task.rounds or float("inf"))
     work = dim * (rounds * task.recipe.local_steps * system.agents * dim + study.numbers)
-    return study.model(system, preconditioned, reduced=False) if work <= WHOLE_MODEL_WORK else model
+    work *= dim if method.second_order else 1
+    return study.model(system, preconditioned, reduced=None) if work <= WHOLE_MODEL_WORK else model
 
 
 class _KeepingAlive:

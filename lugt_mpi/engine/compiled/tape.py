@@ -1,7 +1,7 @@
 """Turn a method into a list of instructions by calling it on symbols, so that no rule is written twice."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import NamedTuple, NoReturn, TypeAlias, cast
 
@@ -12,6 +12,7 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.algorithm import Algorithm
 from lugt_mpi.engine.calls import Memories, calls_of
 from lugt_mpi.engine.compiled.purity import impurity
+from lugt_mpi.engine.oracle import Oracle
 from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL
 from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.gossip import Exchange
@@ -160,8 +161,8 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
 
     def record(move: int) -> list[Instruction]:
         recorder = Recorder(len(state), channels, diagonals)
-        gradient, exchange = cast(Callable[[Array], Array], recorder.gradient), cast(Exchange, recorder.exchange)
-        grad, mixes = calls_of(system, algorithm.wrappers, gradient, exchange, None, Memories())
+        oracle, exchange = cast(Oracle, recorder), cast(Exchange, recorder.exchange)
+        grad, mixes = calls_of(system, algorithm.wrappers, oracle, exchange, None, Memories())
         symbols = type(state)(*recorder.inputs)  # type: ignore[arg-type]
         if move == LOCAL:
             return recorder.finish(method.local(symbols, grad))

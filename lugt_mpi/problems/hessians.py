@@ -1,0 +1,51 @@
+"""Each agent's Hessian as a matrix, and the minimiser of a quadratic that such matrices make."""
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.problems.objective import BuiltInTerm, Objective
+from lugt_mpi.problems.own import Member, OwnObjective
+
+LARGEST_DIM = 1000  # a matrix then has 8 MB, and a solve takes some 20 ms
+FLAT = 1e-11  # beside a unit diagonal: a tracked Hessian is no more exact than this
+
+
+def hessians(objective: Objective, x: Array) -> Array:
+    """(agents, points, m, m), at each agent's own points."""
+    term, (agents, points, dim) = objective.term, x.shape
+    if isinstance(term, BuiltInTerm):
+        matrices = np.stack([term.hessians_at(x[:, [point]]) for point in range(points)], axis=1)
+    elif isinstance(term, OwnObjective) and all(hasattr(each, "hessian") for each in term.functions.values()):
+        given = {agent: getattr(each, "hessian") for agent, each in term.functions.items()}  # noqa: B009
+        matrices = term.evaluate([Member(agent, "hessian", call, (dim, dim)) for agent, call in given.items()], x)
+    else:
+        nudges = np.finfo(x.dtype).eps ** (1 / 3) * np.maximum(np.abs(x), 1)[..., None] * np.eye(dim, dtype=x.dtype)
+        ahead, behind = (term.gradient((x[:, :, None] + sign * nudges).reshape(agents, -1, dim)) for sign in (1, -1))
+        halves = (ahead - behind).reshape(nudges.shape) / (4 * nudges.sum(axis=-1, keepdims=True))
+        matrices = halves + halves.swapaxes(-1, -2)
+    matrices[..., range(dim), range(dim)] += objective.rho * objective.regularizer.bend(x)
+    return matrices
+
+
+def minimisers(matrices: Array, vectors: Array, near: Array) -> Array:
+    """Of ½ yᵀ M y − vᵀ y. Where M curves down, it is turned up about `near`; where it is flat, y is least."""
+    from scipy.linalg.lapack import dposv
+
+    found = np.full(vectors.shape, np.nan, vectors.dtype)
+    for index in np.ndindex(vectors.shape[:-1]):
+        matrix, vector = matrices[index], vectors[index]
+        factor, found[index], failed = dposv(matrix.T, vector, lower=True)
+        if (failed or not (factor.diagonal() ** 2 > FLAT * matrix.diagonal()).all()) and np.isfinite(matrix).all():
+            found[index] = _by_eigenvalues(matrix, vector, near[index])
+    return found
+
+
+def _by_eigenvalues(matrix: Array, vector: Array, near: Array) -> Array:
+    sizes = np.abs(matrix).max(axis=1)
+    roots = np.sqrt(np.where(sizes > FLAT**2 * sizes.max(), sizes, sizes.max() or 1))
+    values, basis = np.linalg.eigh(matrix / np.outer(roots, roots))
+    pulls, flat = (vector / roots) @ basis, np.abs(values) < FLAT
+    pulls[flat & (np.abs(pulls) < 100 * FLAT * np.linalg.norm(pulls))] = 0  # rounding
+    pulls += np.where(flat, 0, np.abs(values) - values) * ((near * roots) @ basis)
+    solution: Array = basis @ (pulls / np.maximum(np.abs(values), FLAT)) / roots
+    return solution
