@@ -35,7 +35,7 @@ class Oracle:
         if self._inverse_diagonal is not None:
             matrices, vectors = matrices / self._inverse_diagonal[:, None], vectors / self._inverse_diagonal
         own = self._model[1] if self._model and self._model[0] is x else hessians(self._objective, x)
-        step = minimisers(matrices, vectors, x) - x
+        step = minimisers(self._objective, matrices, vectors, x) - x
         descent = np.abs(inner(step, vectors - times(matrices, x)))
         gradient, bend = self._gradient(x), inner(step, times(own, step))
         rounding = 100 * np.finfo(x.dtype).eps * inner(np.abs(step), np.abs(gradient) + np.abs(vectors))

@@ -94,6 +94,7 @@ class Regularizer(NamedTuple):
     slope: Callable[[Array, float], Array]
     bend: Callable[[Array], Array]  # the second derivative
     curvature: float  # a bound on it
+    concavity: float = 0.0  # and on its negative
 
 
 def nonconvex_slope(x: Array, rho: float) -> Array:
@@ -112,7 +113,7 @@ def l2_slope(x: Array, rho: float) -> Array:
 
 
 REGULARIZERS = {
-    "nonconvex": Regularizer("nonconvex", lambda x: x * x / (1 + x * x), nonconvex_slope, nonconvex_bend, 2.0),
+    "nonconvex": Regularizer("nonconvex", lambda x: x * x / (1 + x * x), nonconvex_slope, nonconvex_bend, 2.0, 0.5),
     "l2": Regularizer("l2", lambda x: x * x / 2, l2_slope, np.ones_like, 1.0),
     "none": Regularizer("none", np.zeros_like, lambda x, rho: 0 * x, np.zeros_like, 0.0),
 }

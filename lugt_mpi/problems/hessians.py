@@ -27,15 +27,23 @@ def hessians(objective: Objective, x: Array) -> Array:
     return matrices
 
 
-def minimisers(matrices: Array, vectors: Array, near: Array) -> Array:
-    """Of ½ yᵀ M y − vᵀ y. Where M curves down, it is turned up about `near`; where it is flat, y is least."""
-    from scipy.linalg.lapack import dposv
+def minimisers(objective: Objective, matrices: Array, vectors: Array, near: Array) -> Array:
+    """Of ½ yᵀ M y − vᵀ y. Where M curves down, it is turned up about `near`; where it is flat, y is least.
 
-    found = np.full(vectors.shape, np.nan, vectors.dtype)
+    An M that curves down more than f can is not yet a mean of Hessians, and gives `near`.
+    """
+    from scipy.linalg.lapack import dposv, dpotrf
+
+    found, is_built_in = near.copy(), isinstance(objective.term, BuiltInTerm)
+    concavity = objective.rho * objective.regularizer.concavity
     for index in np.ndindex(vectors.shape[:-1]):
         matrix, vector = matrices[index], vectors[index]
-        factor, found[index], failed = dposv(matrix.T, vector, lower=True)
-        if (failed or not (factor.diagonal() ** 2 > FLAT * matrix.diagonal()).all()) and np.isfinite(matrix).all():
+        factor, solution, failed = dposv(matrix.T, vector, lower=True)
+        if not np.isfinite(matrix).all():
+            found[index] = np.nan
+        elif not failed and (factor.diagonal() ** 2 > FLAT * matrix.diagonal()).all():
+            found[index] = solution
+        elif not (is_built_in and dpotrf(matrix + (concavity + FLAT * matrix.trace()) * np.eye(len(vector)))[1]):
             found[index] = _by_eigenvalues(matrix, vector, near[index])
     return found
 
