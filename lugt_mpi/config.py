@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from lugt_mpi.base import values as check
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 
 PYTHON_OBJECT = "<given from Python>"
 NETWORK, METHOD, PROBLEM, TABLES, STOPPING, TIME, JOB = (
@@ -71,6 +71,13 @@ class Config:
         "scales need it)")
     batch_size: int | None = option(None, check.whole(1), METHOD, "B",
         "rows in each agent's minibatch (default: all)")
+    compress: str | None = option(None, check.none_or(check.one_of("float32", "float16", "sign", otherwise=check.any_of(
+        *(check.with_parameter(name, check.whole(2, 16)) for name in ("quantize", "stochastic")),
+        *(check.with_parameter(name, check.whole(1)) for name in ("top-k", "random-k"))),
+        such_as="quantize:BITS or stochastic:BITS with 2 to 16 bits, top-k:K or random-k:K")), METHOD, "Q",
+        "compress every message: float32, float16, quantize:BITS, stochastic:BITS, sign, top-k:K or random-k:K")
+    consensus_step: float | None = option(None, check.share, METHOD, "G",
+        "with --compress, the share of each average that is taken (default: what the compressor allows)")
 
     problem: Any = option("least-squares", check.name_or_object, PROBLEM, "P",
         "least-squares, logistic, softmax, or your own as file.py:name or module:name")
@@ -137,6 +144,7 @@ class Config:
                 raise InputError(f"{flag_of(each.name)} must be {error}, not {value!r}") from None
         if (self.eta is None) != (self.alpha is None):
             raise InputError("give --eta and --alpha together, or only --step-size, their product")
+        self._require("consensus_step", "compress")
         self._exclude("eta", "step_size")
         self._exclude("data", "samples", "dim")
         self._exclude("test_data", "test_fraction")
@@ -145,6 +153,10 @@ class Config:
     def is_set(self, name: str) -> bool:
         value, default = getattr(self, name), getattr(Config, name)
         return not (isinstance(value, type(default)) and value == default)
+
+    def _require(self, name: str, other: str) -> None:
+        if self.is_set(name) and not self.is_set(other):
+            raise UnsuitedError(f"{flag_of(name)} has no effect without {flag_of(other)}: add that, or drop it")
 
     def _exclude(self, name: str, *others: str) -> None:
         for other in others:

@@ -25,6 +25,7 @@ class Stream(IntEnum):
     COIN = 5
     PROBE = 6
     METHOD = 7
+    CODEC = 20
 
 
 def random_stream(seed: int, purpose: Stream, *key: int) -> "np.random.Generator":

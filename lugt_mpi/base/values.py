@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from numbers import Real
 
 Check = Callable[[object], object]
@@ -114,6 +115,21 @@ def one_of(*names: str, otherwise: Check | None = None, such_as: str = "") -> Ch
             pass
         *others, last = (*names, such_as) if such_as else names
         raise ValueError(f"{', '.join(others)} or {last}")
+
+    return check
+
+
+def none_or(other: Check) -> Check:
+    """So that a sweep can list a run without a feature beside those with it."""
+    return lambda value: None if isinstance(value, str) and value == "none" else other(value)
+
+
+def any_of(*checks: Check) -> Check:
+    def check(value: object) -> object:
+        for each in checks:
+            with suppress(ValueError):
+                return each(value)
+        raise ValueError
 
     return check
 

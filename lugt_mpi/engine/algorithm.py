@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.engine.compression import Compression
 from lugt_mpi.engine.schedule import Schedule
 from lugt_mpi.engine.system import System
 from lugt_mpi.methods import AnyMethod, Constants, Wrapper
@@ -23,6 +24,7 @@ class Algorithm(NamedTuple):
     wrappers: Sequence[Wrapper]
     points: int  # the candidates that it runs side by side
     inverse_diagonal: Array | None  # of the preconditioner
+    compression: Compression | None
 
     @property
     def recorded(self) -> tuple[str, ...]:
@@ -37,6 +39,7 @@ class Recipe:
     constants: Constants
     known: Mapping[str, float] = field(default_factory=dict)  # parameters, and the step if it is given
     preconditioner: Array | None = None  # the diagonal by which gradients are divided
+    compression: Compression | None = None
 
     def algorithm(self, system: System, others: Mapping[str, float | Array]) -> Algorithm:
         """`others` are numbers, or columns with one for each candidate."""
@@ -47,7 +50,7 @@ class Recipe:
         if self.preconditioner is not None:
             inverse_diagonal = (1 / self.preconditioner).astype(system.objective.start.dtype)
             wrappers.append(Precondition(inverse_diagonal))
-        return Algorithm(method, wrappers, points, inverse_diagonal)
+        return Algorithm(method, wrappers, points, inverse_diagonal, self.compression)
 
     def parameters(self, others: Mapping[str, float]) -> dict[str, float]:
         """All but the step, as a run with these has them."""

@@ -27,6 +27,11 @@ class Progress:
         self.tally = tally
         self._latest: dict[str, tuple[int, int]] = {}
 
+    @property
+    def stage(self) -> str:
+        """What `init` mixes has nothing to do with what the steps do."""
+        return "step" if self.tally.iteration else "init"
+
     def next_call(self, kind: str) -> int:
         iteration, call = self._latest.get(kind, (-1, 0))
         call = call + 1 if iteration == self.tally.iteration else 0
@@ -151,9 +156,7 @@ def _wrapped_mix(
     wrapper: Wrapper, name: str, mix: MixAll, grad: Grad, progress: Progress | None, memories: Memories
 ) -> MixAll:
     def wrapped(vectors: Sequence[Array]) -> Sequence[Array]:
-        owner = name
-        if progress:  # what `init` mixes has nothing to do with what the steps do
-            owner += f"-{'step' if progress.tally.iteration else 'init'}{progress.next_call(name)}"
+        owner = f"{name}-{progress.stage}{progress.next_call(name)}" if progress else name
         return wrapper.mix(vectors, mix, grad, memories.of(owner))
 
     return wrapped

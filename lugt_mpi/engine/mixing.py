@@ -12,55 +12,92 @@ from lugt_mpi.base.arrays import Array, Matrix
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.figures import Tally
 from lugt_mpi.graphs.shares import Share
-from lugt_mpi.network import Transfer
+from lugt_mpi.network import Group, Transfer
 from lugt_mpi.network.wires import Wires
 
 DENSE_ENTRIES = 4096  # up to here a dense product beats a sparse one
 
 
 class Route(NamedTuple):
-    """How vectors of given shapes cross one layer."""
+    """How arrays of given shapes cross one layer."""
 
-    slots: list[Array]  # where each vector goes in the channel's stack
+    slots: list[Array]  # where each goes in the channel's stack
     send: Transfer | None
-    products: list[tuple[Matrix, Array, tuple[int, ...]]]  # each vector's matrix, its columns of the stack, its shape
+    stacks: list[Array]  # each one's columns of the stack
+    matrices: list[Matrix]
     agent_bytes: int
 
 
 class Mixer:
-    def __init__(self, wires: Wires, dtype: DTypeLike, tally: Tally) -> None:
-        self._wires, self._dtype, self._tally = wires, dtype, tally
+    def __init__(self, group: Group, wires: Wires, dtype: DTypeLike, tally: Tally) -> None:
+        self._group, self._wires, self._dtype, self._tally = group, wires, dtype, tally
         self._routes: dict[tuple[object, ...], Route] = {}
+        self._matrices: dict[int, list[Matrix]] = {}
+        self._rows: dict[int, range] = {}
 
     def exchange(self, layer: int, vectors: Sequence[Array]) -> list[Array]:
-        key = layer, *[vector.shape for vector in vectors]
-        route = self._routes.get(key) or self._routes.setdefault(key, self._route(layer, vectors))
-        slots, send, products, agent_bytes = route
-        for index, vector in enumerate(vectors):
-            slots[index][...] = vector
+        _, _, stacks, matrices, _ = self._send(layer, vectors, self._dtype)
+        return [matrices[index].dot(stacks[index]).reshape(vector.shape) for index, vector in enumerate(vectors)]
+
+    def carry(self, layer: int, arrays: Sequence[Array]) -> list[Array]:
+        """Of each array, this rank's rows and then those that it hears. They hold until the next exchange."""
+        stacks = self._send(layer, arrays, arrays[0].dtype).stacks
+        return [stack.reshape(len(stack), *array.shape[1:]) for stack, array in zip(stacks, arrays, strict=True)]
+
+    def weigh(self, layer: int, slot: int, stack: Array) -> Array:
+        """The rest of an exchange, for what `carry` gave."""
+        product: Array = self._matrix(layer, slot).dot(stack.reshape(len(stack), -1))
+        return product.reshape(len(product), *stack.shape[1:])
+
+    def row_sum(self, layer: int) -> int:
+        """0 for exact gossip's Laplacians, and 1 for any matrix that averages or swaps."""
+        share = self._wires.layers.each[layer].share
+        return round(float(share.weights[0, : share.starts[1]].sum()))
+
+    def rows_of(self, layer: int, arrays: Sequence[Array]) -> range:
+        """The numbers of this rank's agents, or of their arcs."""
+        own_rows = self._require_rows(layer, arrays)
+        if layer not in self._rows:
+            first = sum(self._group.combine(own_rows, list)[: self._group.rank])
+            self._rows[layer] = range(first, first + own_rows)
+        return self._rows[layer]
+
+    def _send(self, layer: int, arrays: Sequence[Array], dtype: DTypeLike) -> Route:
+        key = layer, dtype, *[array.shape for array in arrays]
+        route = self._routes.get(key) or self._routes.setdefault(key, self._route(layer, arrays, dtype))
+        slots, send, _, _, agent_bytes = route
+        for index, array in enumerate(arrays):
+            slots[index][...] = array
         if send:
             send()
         self._tally.exchanges += 1
         self._tally.bytes += agent_bytes
-        return [matrix.dot(stacked).reshape(shape) for matrix, stacked, shape in products]
+        return route
 
-    def _route(self, layer: int, vectors: Sequence[Array]) -> Route:
-        share = self._wires.layers.each[layer].share
-        for vector in vectors:
-            if vector.shape[:1] != (share.own_rows,):
+    def _route(self, layer: int, arrays: Sequence[Array], dtype: DTypeLike) -> Route:
+        own_rows = self._require_rows(layer, arrays)
+        edges = [0, *accumulate(math.prod(array.shape[1:]) for array in arrays)]
+        channel = self._wires.open(layer, edges[-1], dtype)
+        stacks = [channel.stack[:, first:end] for first, end in pairwise(edges)]
+        slots = [stack[:own_rows].reshape(array.shape) for stack, array in zip(stacks, arrays, strict=True)]
+        matrices = [self._matrix(layer, slot) for slot in range(len(arrays))]
+        return Route(slots, channel.timed(), stacks, matrices, channel.agent_bytes)
+
+    def _require_rows(self, layer: int, arrays: Sequence[Array]) -> int:
+        own_rows = self._wires.layers.each[layer].share.own_rows
+        for array in arrays:
+            if array.shape[:1] != (own_rows,):
                 raise InputError(
-                    f"the method sends an array of the shape {vector.shape}: "
+                    f"the method sends an array of the shape {array.shape}: "
                     "mix needs a row for each agent, and mix.swap one for each arc"
                 )
-        edges = [0, *accumulate(math.prod(vector.shape[1:]) for vector in vectors)]
-        channel = self._wires.open(layer, edges[-1], self._dtype)
-        matrices = [_matrix(share, weights.astype(self._dtype)) for weights in share.weights]
-        slots, products = [], []
-        for index, (vector, (first, end)) in enumerate(zip(vectors, pairwise(edges), strict=True)):
-            stacked = channel.stack[:, first:end]
-            slots.append(stacked[: share.own_rows].reshape(vector.shape))
-            products.append((matrices[index % len(matrices)], stacked, vector.shape))
-        return Route(slots, channel.timed(), products, channel.agent_bytes)
+        return own_rows
+
+    def _matrix(self, layer: int, slot: int) -> Matrix:
+        if layer not in self._matrices:
+            share = self._wires.layers.each[layer].share
+            self._matrices[layer] = [_matrix(share, weights.astype(self._dtype)) for weights in share.weights]
+        return self._matrices[layer][slot % len(self._matrices[layer])]
 
 
 def _matrix(share: Share, weights: Array) -> Matrix:

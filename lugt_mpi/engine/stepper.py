@@ -10,6 +10,7 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.algorithm import Algorithm
 from lugt_mpi.engine.calls import Memories, Progress, calls_of
+from lugt_mpi.engine.compression import Compressed
 from lugt_mpi.engine.figures import MARK_WIDTH, Tally
 from lugt_mpi.engine.mixing import Mixer
 from lugt_mpi.engine.oracle import Oracle
@@ -46,20 +47,18 @@ class ArrayStepper:
         self.state: Any = None  # the method's own named tuple
         self.recorded: list[int] = []
         self.rehearsed_shapes: dict[str, tuple[int, ...]] = {}  # of `arrays` after a step, which `init` may not show
-        self._mixer = Mixer(wires, system.objective.start.dtype, self.tally)
+        self._mixer = Mixer(system.group, wires, system.objective.start.dtype, self.tally)
         self._oracle = Oracle(system, self.tally, algorithm.inverse_diagonal)
 
     def begin(self) -> None:
         self.tally.reset()
         self._method = copy.copy(self.algorithm.method)  # whatever it keeps on itself starts afresh too
         self._memories = Memories()
+        progress, exchange = Progress(self.tally), self._mixer.exchange
+        if compression := self.algorithm.compression:
+            exchange = Compressed(compression, self._mixer, self.system.seed, progress, self._memories).exchange
         self._grad, self._mixes = calls_of(
-            self.system,
-            self.algorithm.wrappers,
-            self._oracle,
-            self._mixer.exchange,
-            Progress(self.tally),
-            self._memories,
+            self.system, self.algorithm.wrappers, self._oracle, exchange, progress, self._memories
         )
         start = self.system.objective.starting_points(self.algorithm.points)
         self.state = self._method.init(start, self._grad, self._mixes[0])

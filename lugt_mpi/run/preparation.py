@@ -12,6 +12,7 @@ from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.parts import require_memory_for
 from lugt_mpi.data.problem import Problem, load_problem
 from lugt_mpi.engine.algorithm import STEP, Recipe
+from lugt_mpi.engine.compression import Compression
 from lugt_mpi.engine.effort import Effort, effort_of
 from lugt_mpi.engine.system import System, own_agents
 from lugt_mpi.graphs.facts import NetworkFacts
@@ -63,10 +64,10 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
     with Layers(group, network.agents, planned.mixing if planned else None) as layers:
         effort = _effort(problem, group, network.agents, config.batch_size)
         system = System(group, network.agents, problem.objective, layers, config.seed, effort)
-        topology, recipe = (
-            planned.topology if planned else None,
-            Recipe(method, local_steps, Constants(layers.gap, laplacian), known),
-        )
+        compression = group.from_root(lambda: _compression(config, method, planned, problem.facts))
+        layers.gap *= compression.consensus_step if compression else 1
+        recipe = Recipe(method, local_steps, Constants(layers.gap, laplacian), known, compression=compression)
+        topology = planned.topology if planned else None
         yield Setting(config, system, problem.facts, network, topology, study, recipe, ranges)
 
 
@@ -118,6 +119,18 @@ def _require_room_for_hessians(
     if issubclass(method, Newton) and config.precondition == "diagonal":
         raise UnsuitedError(f"{name} does not depend on the scales of the variables: drop --precondition")
     require_memory_for(group, HESSIAN_COPIES * len(own_agents(group, agents)) * dim**2)
+
+
+def _compression(
+    config: Config, method: type[AnyMethod], plan: "Plan | None", problem: ProblemFacts
+) -> Compression | None:
+    if not (config.compress and plan):
+        return None
+    from lugt_mpi.tuning.compressors import compression_for
+
+    return compression_for(
+        config.compress, config.consensus_step, method_name(config.method), method, plan.mixing, problem
+    )
 
 
 def _local_steps(config: Config, method: type[AnyMethod]) -> int:

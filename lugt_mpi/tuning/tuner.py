@@ -25,6 +25,8 @@ WHOLE_MODEL_WORK = 5e7  # multiplications for one candidate: a search then takes
 
 def tune(task: Task, study: Study, jit: Jit, host: SearchHost) -> Found:
     """Raises SearchInterrupted on all ranks, once the host has saved what there is."""
+    if task.recipe.compression and task.recipe.compression.is_fine:
+        task = replace(task, recipe=replace(task.recipe, compression=None))
     model = _model_for(task, study)
     if model is None:
         return _search(task, None, study, jit, host)
@@ -99,7 +101,7 @@ def _model_for(task: Task, study: Study) -> Model | None:
     system, preconditioned, dim = task.system, task.recipe.preconditioner is not None, task.system.objective.term.dim
     if dim <= VARIABLES:
         return study.model(system, preconditioned, reduced=None)
-    if not is_linear(system, task.recipe, task.ranges):
+    if task.recipe.compression or not is_linear(system, task.recipe, task.ranges):
         return None
     method = task.recipe.method
     model = study.model(system, preconditioned, FINE if method.accelerated and not method.second_order else COARSE)
