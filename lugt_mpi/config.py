@@ -71,6 +71,8 @@ class Config:
         "scales need it)")
     batch_size: int | None = option(None, check.whole(1), METHOD, "B",
         "rows in each agent's minibatch (default: all)")
+    variance_reduction: str | None = option(None, check.none_or(check.one_of("svrg", "none")), METHOD, "HOW",
+        "svrg, so that minibatches reach the tolerance")
     compress: str | None = option(None, check.none_or(check.one_of("float32", "float16", "sign", otherwise=check.any_of(
         *(check.with_parameter(name, check.whole(2, 16)) for name in ("quantize", "stochastic")),
         *(check.with_parameter(name, check.whole(1)) for name in ("top-k", "random-k"))),
@@ -144,6 +146,7 @@ class Config:
                 raise InputError(f"{flag_of(each.name)} must be {error}, not {value!r}") from None
         if (self.eta is None) != (self.alpha is None):
             raise InputError("give --eta and --alpha together, or only --step-size, their product")
+        self._require("variance_reduction", "batch_size")
         self._require("consensus_step", "compress")
         self._exclude("eta", "step_size")
         self._exclude("data", "samples", "dim")

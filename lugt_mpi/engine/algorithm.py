@@ -12,9 +12,10 @@ from lugt_mpi.engine.schedule import Schedule
 from lugt_mpi.engine.system import System
 from lugt_mpi.methods import AnyMethod, Constants, Wrapper
 from lugt_mpi.methods.parameters import build, declared
-from lugt_mpi.methods.wrappers import Precondition
+from lugt_mpi.methods.wrappers import SVRG, Precondition
 
 STEP = "step"  # its name among the parameters
+CHANCE_FOR_UNKNOWN_ROWS = 0.02  # of a full gradient
 
 
 class Algorithm(NamedTuple):
@@ -40,6 +41,7 @@ class Recipe:
     known: Mapping[str, float] = field(default_factory=dict)  # parameters, and the step if it is given
     preconditioner: Array | None = None  # the diagonal by which gradients are divided
     compression: Compression | None = None
+    reduces_variance: bool = False
 
     def algorithm(self, system: System, others: Mapping[str, float | Array]) -> Algorithm:
         """`others` are numbers, or columns with one for each candidate."""
@@ -50,6 +52,8 @@ class Recipe:
         if self.preconditioner is not None:
             inverse_diagonal = (1 / self.preconditioner).astype(system.objective.start.dtype)
             wrappers.append(Precondition(inverse_diagonal))
+        if self.reduces_variance:  # so that the full gradients cost as much as the batches
+            wrappers.append(SVRG(system.effort.gradient if system.effort.gradient < 1 else CHANCE_FOR_UNKNOWN_ROWS))
         return Algorithm(method, wrappers, points, inverse_diagonal, self.compression)
 
     def parameters(self, others: Mapping[str, float]) -> dict[str, float]:

@@ -67,6 +67,12 @@ class GradCall:
     def __call__(self, x: Array) -> Array:
         return self._compute(x)
 
+    def again(self, x: Array) -> Array:
+        return self._oracle.again(x)
+
+    def full(self, x: Array) -> Array:
+        return self._oracle.full(x)
+
     def hessian(self, x: Array) -> Array:
         return self._oracle.hessian(x)
 

@@ -24,6 +24,15 @@ class Oracle:
         self._tally.gradients += 1
         return self._gradient(x, self._tally.gradients - 1)
 
+    def again(self, x: Array) -> Array:
+        self._tally.other_passes += self._effort.gradient
+        return self._gradient(x, self._tally.gradients - 1)
+
+    def full(self, x: Array) -> Array:
+        self._tally.gradients += 1
+        self._tally.other_passes += 1 - self._effort.gradient
+        return self._gradient(x)
+
     def hessian(self, x: Array) -> Array:
         self._tally.other_passes += self._effort.hessian
         matrices = hessians(self._objective, x)

@@ -13,6 +13,12 @@ class Grad(Protocol):
     def __call__(self, x: Array, /) -> Array:
         """Each agent's gradient at its own x; a minibatch's, if there are minibatches."""
 
+    def again(self, x: Array, /) -> Array:
+        """From the same minibatch as the last gradient. No wrapper sees this call, or the next."""
+
+    def full(self, x: Array, /) -> Array:
+        """From all the rows."""
+
     def hessian(self, x: Array, /) -> Array:
         """Each agent's, at its own x and from all its rows: (agents, candidates, m, m)."""
 

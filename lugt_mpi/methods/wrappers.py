@@ -32,3 +32,21 @@ class Precondition(Wrapper):
 
     def grad(self, x: Array, grad: Grad, memory: Memory) -> Array:
         return grad(x) * self.inverse_diagonal
+
+
+@dataclass(frozen=True)
+class SVRG(Wrapper):
+    """Loopless SVRG (Kovalev, Horváth and Richtárik, 2020), with a minibatch's gradient g and an anchor y.
+
+    on a shared coin, and at first:    y = x,   ∇f(y)
+    otherwise:                         g(x) − g(y) + ∇f(y)
+    """
+
+    chance: float  # of the coin
+
+    def grad(self, x: Array, grad: Grad, memory: Memory) -> Array:
+        if not memory or grad.random((), shared=True) < self.chance:
+            memory["anchor"], memory["full"] = x, grad.full(x)
+            return memory["full"]
+        estimate: Array = grad(x) - grad.again(memory["anchor"]) + memory["full"]
+        return estimate

@@ -18,7 +18,7 @@ NO_REFERENCE: dict[Finding, str] = {
     "too dear": "finding one would cost too much beside so short a run",
 }
 CURES: dict[Cause, str] = {
-    "noise": "Noise in the gradients sets a floor, which a smaller step or larger batch lowers.",
+    "noise": "Noise in the gradients sets a floor, which a smaller step lowers, and --variance-reduction svrg removes.",
     "bias": "This method is biased, so it stops short of the solution.",
     "saddle": "The agents rest at a stationary point that is no minimum: start elsewhere, with another x0.",
     "unbounded": "There is no minimiser: rows can be separated, so some weights grow for ever. Add --regularizer l2.",

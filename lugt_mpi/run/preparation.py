@@ -66,7 +66,15 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
         system = System(group, network.agents, problem.objective, layers, config.seed, effort)
         compression = group.from_root(lambda: _compression(config, method, planned, problem.facts))
         layers.gap *= compression.consensus_step if compression else 1
-        recipe = Recipe(method, local_steps, Constants(layers.gap, laplacian), known, compression=compression)
+        recipe = Recipe(
+            method,
+            local_steps,
+            Constants(layers.gap, laplacian),
+            known,
+            None,
+            compression,
+            bool(config.variance_reduction),
+        )
         topology = planned.topology if planned else None
         yield Setting(config, system, problem.facts, network, topology, study, recipe, ranges)
 

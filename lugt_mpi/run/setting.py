@@ -59,7 +59,7 @@ class Setting:
 
     @property
     def noisy(self) -> bool:
-        return bool(self.config.batch_size) or self.problem.noisy
+        return bool(self.config.batch_size and not self.recipe.reduces_variance) or self.problem.noisy
 
     @property
     def has_floor(self) -> bool:

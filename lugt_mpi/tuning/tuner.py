@@ -96,7 +96,7 @@ def _is_out_of_reach(task: Task, model: Model) -> bool:
 
 def _model_for(task: Task, study: Study) -> Model | None:
     """In the problem's own variables if that is cheap. Only a linear method can run in a reduced model's."""
-    if task.noisy or not study.solution:
+    if task.noisy or task.recipe.reduces_variance or not study.solution:
         return None
     system, preconditioned, dim = task.system, task.recipe.preconditioner is not None, task.system.objective.term.dim
     if dim <= VARIABLES:
