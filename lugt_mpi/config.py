@@ -86,6 +86,10 @@ class Config:
     regularizer: str | None = option(None, check.one_of("nonconvex", "l2", "none"), PROBLEM, "R",
         "nonconvex, l2 or none (default: nonconvex; none for your own objective)")
     rho: float = option(0.01, check.not_negative, PROBLEM, "RHO", "the regularizer's weight")
+    l1: float = option(0.0, check.not_negative, PROBLEM, "C", "add C times the l1 norm of x to f")
+    constraint: str | None = option(None, check.none_or(check.one_of("nonnegative", otherwise=check.any_of(check.box,
+        check.with_parameter("ball", check.positive)), such_as="box:LOW:HIGH with LOW < HIGH, or ball:RADIUS")),
+        PROBLEM, "SET", "keep x within nonnegative, box:LOW:HIGH or ball:RADIUS")
     data: Any = option(None, check.name_or_object, PROBLEM, "PATH",
         "a file to split, a path with {agent} in it, or sklearn:NAME (default: the paper's generated data)")
     samples: int = option(500, check.whole(1), PROBLEM, "p", "generated rows for each agent")

@@ -146,6 +146,14 @@ def with_parameter(name: str, parameter: Check) -> Check:
     return check
 
 
+def box(value: object) -> str:
+    """Either end may be infinite."""
+    name, low, high = str(value).split(":")
+    if name != "box" or not float(low) < float(high):
+        raise ValueError
+    return f"box:{float(low)}:{float(high)}"
+
+
 def assignments(value: object) -> dict[str, float]:
     """A table of numbers, or words such as `beta=0.5`."""
     words = value if isinstance(value, list | tuple) else [value]

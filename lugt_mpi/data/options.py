@@ -9,6 +9,8 @@ class ProblemOptions(NamedTuple):
     problem: object  # a name, or a user's class
     regularizer: str | None
     rho: float
+    l1: float
+    constraint: str | None
     data: object
     samples: int
     dim: int

@@ -1,6 +1,7 @@
 """Build this rank's objective from the options, and measure the problem's constants."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array, squared_norms
 from lugt_mpi.base.errors import InputError, unknown
 from lugt_mpi.data.generated import generate
+from lugt_mpi.data.nonsmooth import with_proximal_term
 from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.parts import STATE_COPIES, Parts, require_memory_for
 from lugt_mpi.network import Group
@@ -31,7 +33,9 @@ def load_problem(options: ProblemOptions, group: Group, agents: int, own: range)
         regularizer = REGULARIZERS[options.regularizer or ("nonconvex" if built_in else "none")]
         rho = options.rho if regularizer.curvature else 0.0
         objective = Objective(parts.term, regularizer, rho, parts.start, parts.batches, parts.held_out)
-        return Problem(objective, _facts(objective, parts, group, agents))
+        objective = with_proximal_term(objective, options.l1, options.constraint, group)
+        facts = _facts(objective, parts, group, agents)
+        return Problem(replace(objective, mapping_step=1 / facts.smoothness), facts)
 
 
 def _parts(options: ProblemOptions, group: Group, agents: int, own: range) -> Parts:
@@ -80,14 +84,19 @@ def _facts(objective: Objective, parts: Parts, group: Group, agents: int) -> Pro
     group.sum(mean_gradient)
     zeta = squared_norms(gradients - mean_gradient).sum()
     values, zetas, totals, largest = group.combine((value, zeta, smoothness.sum(), smoothness.max()), np.transpose)
+    largest_smoothness = float(largest.max()) or 1.0  # any step suits a constant gradient
+    (initial_objective,), (mapping,) = replace(objective, mapping_step=1 / largest_smoothness).composite(
+        objective.start[None], values.sum(keepdims=True) / agents, mean_gradient[None]
+    )
     return ProblemFacts(
         **vars(parts.origin),
         dim=objective.term.dim,
         regularizer=objective.regularizer.name,
         rho=objective.rho,
-        smoothness=float(largest.max()) or 1.0,  # any step suits a constant gradient
+        proximal=str(objective.proximal) if objective.proximal else None,
+        smoothness=largest_smoothness,
         mean_smoothness=float(totals.sum() / agents) or 1.0,
         zeta_0=float(zetas.sum()),
-        initial_objective=float(values.sum() / agents),
-        initial_stationarity=float(mean_gradient @ mean_gradient),
+        initial_objective=float(initial_objective),
+        initial_stationarity=float(mapping @ mapping),
     )

@@ -62,6 +62,7 @@ class GradCall:
     def __init__(
         self, compute: Callable[[Array], Array], oracle: Oracle, system: System, progress: Progress | None
     ) -> None:
+        self.prox = oracle.prox
         self._compute, self._oracle, self._system, self._progress = compute, oracle, system, progress
 
     def __call__(self, x: Array) -> Array:

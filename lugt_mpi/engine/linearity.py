@@ -1,6 +1,7 @@
 """Whether a method treats all variables alike, so that rescaling or rotating them changes nothing about it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ def is_linear(system: System, recipe: Recipe, ranges: Mapping[str, Range]) -> bo
         return True
     from lugt_mpi.engine.compiled.tape import trace
 
+    system = replace(system, objective=replace(system.objective, proximal=None))
     plain = Recipe(recipe.method, recipe.local_steps, recipe.constants, recipe.known)
     algorithm = plain.algorithm(system, {STEP: 1.0, **middles(ranges)})
     arrays = ArrayStepper(system, algorithm, Wires(system.group, system.layers))

@@ -85,6 +85,7 @@ class Monitor:
 
         for total in (values, gradients, spreads):
             total /= self._agents
+        values, gradients = self._objective.composite(means[0], values, gradients)
         return Figures(
             work,
             objective=values.reshape(records, points),

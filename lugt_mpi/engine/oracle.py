@@ -17,6 +17,7 @@ class Oracle:
         """With a preconditioner, Hessians are those of the rescaled gradient, so they are not symmetric."""
         self._objective, self._effort, self._tally = system.objective, system.effort, tally
         self._inverse_diagonal = inverse_diagonal
+        self.gave_prox = False
         self._gradient = system.objective.gradient
         self._model: tuple[Array, Array] | None = None  # the Hessians last asked for, after their points
 
@@ -32,6 +33,12 @@ class Oracle:
         self._tally.gradients += 1
         self._tally.other_passes += 1 - self._effort.gradient
         return self._gradient(x)
+
+    def prox(self, x: Array, step: float | Array) -> Array:
+        if not (proximal := self._objective.proximal):
+            return x
+        self.gave_prox = True
+        return proximal.prox(x, step if self._inverse_diagonal is None else step * self._inverse_diagonal)
 
     def hessian(self, x: Array) -> Array:
         self._tally.other_passes += self._effort.hessian

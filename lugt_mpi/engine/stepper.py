@@ -48,7 +48,7 @@ class ArrayStepper:
         self.recorded: list[int] = []
         self.rehearsed_shapes: dict[str, tuple[int, ...]] = {}  # of `arrays` after a step, which `init` may not show
         self._mixer = Mixer(system.group, wires, system.objective.start.dtype, self.tally)
-        self._oracle = Oracle(system, self.tally, algorithm.inverse_diagonal)
+        self.oracle = Oracle(system, self.tally, algorithm.inverse_diagonal)
 
     def begin(self) -> None:
         self.tally.reset()
@@ -58,7 +58,7 @@ class ArrayStepper:
         if compression := self.algorithm.compression:
             exchange = Compressed(compression, self._mixer, self.system.seed, progress, self._memories).exchange
         self._grad, self._mixes = calls_of(
-            self.system, self.algorithm.wrappers, self._oracle, exchange, progress, self._memories
+            self.system, self.algorithm.wrappers, self.oracle, exchange, progress, self._memories
         )
         start = self.system.objective.starting_points(self.algorithm.points)
         self.state = self._method.init(start, self._grad, self._mixes[0])

@@ -13,6 +13,9 @@ class Grad(Protocol):
     def __call__(self, x: Array, /) -> Array:
         """Each agent's gradient at its own x; a minibatch's, if there are minibatches."""
 
+    def prox(self, x: Array, step: float | Array, /) -> Array:
+        """argmin r(y) + ‖y − x‖²/(2 step), for the l1 term or constraint r. Without one, x."""
+
     def again(self, x: Array, /) -> Array:
         """From the same minibatch as the last gradient. No wrapper sees this call, or the next."""
 

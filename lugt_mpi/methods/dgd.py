@@ -14,7 +14,7 @@ class Iterate(NamedTuple):
 class DGD(Method[Iterate]):
     """Decentralized gradient descent (Nedić and Ozdaglar, 2009).
 
-    x⁺ = W x − a ∇f(x)
+    x⁺ = prox(W x − a ∇f(x))
     """
 
     biased = True
@@ -23,19 +23,19 @@ class DGD(Method[Iterate]):
         return Iterate(x)
 
     def communicate(self, state: Iterate, grad: Grad, mix: Mix) -> Iterate:
-        return Iterate(mix(state.x) - self.step * grad(state.x))
+        return Iterate(grad.prox(mix(state.x) - self.step * grad(state.x), self.step))
 
 
 class LocalDGD(DGD):
     """Local DGD (Koloskova et al., 2020), with W in the last step of a round and I in the others.
 
-    x⁺ = W (x − a ∇f(x))
+    x⁺ = W prox(x − a ∇f(x))
     """
 
     communicates = Communicates.LAST
 
     def communicate(self, state: Iterate, grad: Grad, mix: Mix) -> Iterate:
-        return Iterate(mix(state.x - self.step * grad(state.x)))
+        return Iterate(mix(grad.prox(state.x - self.step * grad(state.x), self.step)))
 
 
 class LocalGD(LocalDGD):

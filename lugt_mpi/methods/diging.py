@@ -10,7 +10,7 @@ class DIGing(Method[Tracking]):
     """Gradient tracking that mixes before it adapts, so x and y travel together.
 
     y⁰ = ∇f(x⁰)
-    x⁺ = W x − a y
+    x⁺ = prox(W x − a y)
     y⁺ = W y + ∇f(x⁺) − ∇f(x)
     """
 
@@ -20,7 +20,7 @@ class DIGing(Method[Tracking]):
 
     def communicate(self, state: Tracking, grad: Grad, mix: Mix) -> Tracking:
         mixed_x, mixed_y = mix(state.x, state.y)
-        x = mixed_x - self.step * state.y
+        x = grad.prox(mixed_x - self.step * state.y, self.step)
         g = grad(x)
         return Tracking(x, mixed_y + (g - state.g), g)
 

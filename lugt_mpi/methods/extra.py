@@ -13,10 +13,10 @@ class PrimalDual(NamedTuple):
 
 
 class EXTRA(Method[PrimalDual]):
-    """The form with one exchange a step.
+    """The form with one exchange a step. With a proximal term it is their PG-EXTRA.
 
     u⁰ = 0
-    x⁺ = W x − a ∇f(x) − u
+    x⁺ = prox(W x − a ∇f(x) − u)
     u⁺ = u + (x − W x)/2
     """
 
@@ -29,4 +29,4 @@ class EXTRA(Method[PrimalDual]):
     def communicate(self, state: PrimalDual, grad: Grad, mix: Mix) -> PrimalDual:
         x, u = state
         mixed = mix(x)
-        return PrimalDual(mixed - self.step * grad(x) - u, u + (x - mixed) / 2)
+        return PrimalDual(grad.prox(mixed - self.step * grad(x) - u, self.step), u + (x - mixed) / 2)

@@ -20,7 +20,7 @@ def shift_at(anchor: Array, grad: Grad, mix: Mix) -> Array:
 class FedLin(Method[Shifted]):
     """FedLin (Mitra, Jaafar, Pappas and Hassani, 2021) without sparsification; J is the exact average.
 
-    each step:         x⁺ = x − a (∇f(x) + c)
+    each step:         x⁺ = prox(x − a (∇f(x) + c))
     after the last:    x⁺ = J x,   c⁺ = J ∇f(x⁺) − ∇f(x⁺)
     """
 
@@ -32,7 +32,7 @@ class FedLin(Method[Shifted]):
 
     def local(self, state: Shifted, grad: Grad) -> Shifted:
         x, c = state
-        return Shifted(x - self.step * (grad(x) + c), c)
+        return Shifted(grad.prox(x - self.step * (grad(x) + c), self.step), c)
 
     def communicate(self, state: Shifted, grad: Grad, mix: Mix) -> Shifted:
         x = mix(self.local(state, grad).x)
@@ -42,7 +42,7 @@ class FedLin(Method[Shifted]):
 class SLocalGD(FedLin):
     """S-Local-GD (Gorbunov, Hanzely and Richtárik, 2021), with one coin for the average and the anchor.
 
-    each step:         z = x − a (∇f(x) + c)
+    each step:         z = prox(x − a (∇f(x) + c))
     on the coin:       x⁺ = J z,   y = J x,   c⁺ = J ∇f(y) − ∇f(y)
     otherwise:         x⁺ = z
     """

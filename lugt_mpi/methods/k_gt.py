@@ -16,7 +16,7 @@ class Corrected(NamedTuple):
 class KGT(Method[Corrected]):
     """With a communication step of 1 and c⁰ = 0.
 
-    each step:         d = ∇f(x) + c,   x⁺ = x − a d,   z⁺ = z + d/T_o
+    each step:         d = ∇f(x) + c,   x⁺ = prox(x − a d),   z⁺ = z + d/T_o
     after the last:    x⁺ = W x,   c⁺ = c − z + W z,   z⁺ = 0
     """
 
@@ -29,7 +29,7 @@ class KGT(Method[Corrected]):
     def local(self, state: Corrected, grad: Grad) -> Corrected:
         x, c, z = state
         direction = grad(x) + c
-        return Corrected(x - self.step * direction, c, z + direction / self.local_steps)
+        return Corrected(grad.prox(x - self.step * direction, self.step), c, z + direction / self.local_steps)
 
     def communicate(self, state: Corrected, grad: Grad, mix: Mix) -> Corrected:
         x, c, z = self.local(state, grad)

@@ -19,7 +19,7 @@ class LUGT(Method[Tracking]):
     """Algorithm 1, with W in the first step of a round and I in the others; `step` is ηα.
 
         y⁰ = α ∇f(x⁰)
-        x⁺ = W (x − η y)
+        x⁺ = W prox(x − η y)
         y⁺ = W (y + α (∇f(x⁺) − ∇f(x)))
 
     The second exchange carries the gradient at the mixed x, so the two cannot be fused.
@@ -34,7 +34,7 @@ class LUGT(Method[Tracking]):
 
     def communicate(self, state: Tracking, grad: Grad, mix: Mix) -> Tracking:
         eta = self.step / self.alpha
-        x = mix(state.x - eta * state.y)
+        x = mix(grad.prox(state.x - eta * state.y, self.step))
         g = grad(x)
         y = mix(state.y + self.alpha * (g - state.g))
         return Tracking(x, y, g)

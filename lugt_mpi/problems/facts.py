@@ -29,6 +29,7 @@ class ProblemFacts(Origin):
     dim: int
     regularizer: str
     rho: float
+    proximal: str | None = None  # in words
     smoothness: float  # the largest of the agents' L
     mean_smoothness: float
     zeta_0: float  # Σ ‖∇f_i(x⁰) − ∇f(x⁰)‖²

@@ -112,6 +112,12 @@ def l2_slope(x: Array, rho: float) -> Array:
     return rho * x
 
 
+def shrink(x: Array, threshold: float | Array, low: float, high: float) -> Array:
+    """The prox of an l1 term within a box."""
+    shrunk: Array = np.minimum(np.maximum(x - np.minimum(np.maximum(x, -threshold), threshold), low), high)
+    return shrunk
+
+
 REGULARIZERS = {
     "nonconvex": Regularizer("nonconvex", lambda x: x * x / (1 + x * x), nonconvex_slope, nonconvex_bend, 2.0, 0.5),
     "l2": Regularizer("l2", lambda x: x * x / 2, l2_slope, np.ones_like, 1.0),

@@ -1,7 +1,7 @@
 """f_i = a data term + the regularizer, for all the agents of one rank."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.problems.formulas import Regularizer
 from lugt_mpi.problems.own import Fault, OwnObjective
+from lugt_mpi.problems.proximal import Proximal
 
 
 class DataTerm(Protocol):
@@ -59,6 +60,8 @@ class Objective:
     start: Array  # x⁰, the same for all agents. The method's state has its dtype
     batches: Batches | None = None
     held_out: HeldOut | None = None
+    proximal: Proximal | None = None  # r, which only `composite` includes
+    mapping_step: float = 1.0  # 1/L
 
     def gradient(self, x: Array, draw: int | None = None) -> Array:
         """With `draw`, the method's gradient: from a minibatch if there are any. Without, the full one."""
@@ -73,6 +76,24 @@ class Objective:
             values += weight * self.regularizer.value(points).sum(axis=-1)
             gradients += self.regularizer.slope(points, weight)
         return values, gradients
+
+    def composite(self, points: Array, values: Array, gradients: Array) -> tuple[Array, Array]:
+        """From f and ∇f to f + r and the gradient mapping, which vanishes at a minimiser as ∇f does without r."""
+        if not self.proximal:
+            return values, gradients
+        moved = self.proximal.prox(points - self.mapping_step * gradients, self.mapping_step)
+        return values + self.proximal.value(points), (points - moved) / self.mapping_step
+
+    def with_l2(self, weight: float) -> "Objective":
+        rho, (name, value, slope, bend, curvature, _) = self.rho, self.regularizer
+        both = Regularizer(
+            name,
+            lambda x: rho * value(x) + weight * x * x / 2,
+            lambda x, times: slope(x, times * rho) + times * weight * x,
+            lambda x: rho * bend(x) + weight,
+            rho * curvature + weight,
+        )
+        return replace(self, regularizer=both, rho=1.0)
 
     def starting_points(self, points: int) -> Array:
         return np.tile(self.start, (self.term.agents, points, 1))

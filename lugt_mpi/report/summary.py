@@ -50,6 +50,7 @@ def method_line(config: Config, method: str, local_steps: int, tol: float) -> st
 def problem_lines(problem: ProblemFacts) -> list[str]:
     parts = [problem.name, *([counted(problem.rows, "row")] if problem.rows else []), f"m = {problem.dim:,}"]
     parts.append(f"{problem.regularizer} regularizer with ρ = {problem.rho:g}" if problem.rho else "no regularizer")
+    parts += [problem.proximal] if problem.proximal else []
     notes = list(problem.notes)
     if problem.agents_without_rows:
         notes.append(f"agents with no rows, which only pass messages on: {problem.agents_without_rows}")

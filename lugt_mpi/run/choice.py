@@ -17,7 +17,8 @@ def wants_preconditioner(setting: Setting) -> bool:
     """Rescaled gradients would move the fixed points of a method that clips or shrinks."""
     if setting.config.precondition != "auto":
         return setting.config.precondition == "diagonal"
-    if not setting.searches_step or setting.problem.noisy:
+    proximal = setting.system.objective.proximal
+    if not setting.searches_step or setting.problem.noisy or (proximal and not proximal.rescales):
         return False
     return setting.study.needs_rescaling and is_linear(setting.system, setting.recipe, setting.ranges)
 

@@ -12,7 +12,6 @@ from lugt_mpi.engine import timing
 from lugt_mpi.engine.loop import Engine
 from lugt_mpi.engine.stepper import STATE
 from lugt_mpi.engine.stopping import Status
-from lugt_mpi.engine.system import System
 from lugt_mpi.results.record import Record
 from lugt_mpi.run.assembly import Assembly
 from lugt_mpi.run.choice import cautious_step
@@ -38,7 +37,7 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         ranks = list(group.gather(timing.rank_times(engine, probe=status is not Status.INTERRUPTED)))
         durations = engine.wires.durations.astype(float)
         group.sum_to_root(durations)
-        _write_solution(setting.system, folder, engine.stepper.arrays()[STATE + "x"][:, 0])
+        _write_solution(setting, folder, engine.stepper.arrays()[STATE + "x"][:, 0])
         if setting.config.timeline:
             _write_timeline(engine, folder)
     if setting.tol and status in (Status.STALLED, Status.MAX_ROUNDS):
@@ -66,10 +65,12 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
     return group.from_root(write)
 
 
-def _write_solution(system: System, folder: Path, x: Array) -> None:
+def _write_solution(setting: Setting, folder: Path, x: Array) -> None:
+    system = setting.system
     with np.errstate(all="ignore"):
         mean = x.sum(axis=0, dtype=float) / system.agents
-    system.group.sum_to_root(mean)
+        system.group.sum(mean)
+        mean = _proximal_point(setting, mean)
     pieces = system.group.stream(x)
     if system.group.is_root:
         from lugt_mpi.base import npz
@@ -77,6 +78,17 @@ def _write_solution(system: System, folder: Path, x: Array) -> None:
         with npz.new_archive(folder / results.SOLUTION) as archive:
             npz.write_rows(archive, "x", (system.agents, len(mean)), pieces, x.dtype)
             npz.write_rows(archive, "x_mean", mean.shape, [mean], x.dtype)
+
+
+def _proximal_point(setting: Setting, mean: Array) -> Array:
+    """A mean is neither sparse nor surely feasible. One proximal gradient step from it is both."""
+    system, diagonal = setting.system, setting.recipe.preconditioner
+    if not system.objective.proximal:
+        return mean
+    gradient = system.objective.total(mean[None])[1][0] / system.agents
+    system.group.sum(gradient)
+    steps = 1 / (setting.smoothness.largest * (1 if diagonal is None else diagonal))
+    return system.objective.proximal.prox(mean - steps * gradient, steps)
 
 
 def _write_timeline(engine: Engine, folder: Path) -> None:

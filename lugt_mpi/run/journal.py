@@ -80,6 +80,7 @@ class Journal:
         mistaken = [name for name in saved.rows if shapes.get(name) and here[name] == "shared" != saved.rows[name]]
         arrays = checkpoint.read_arrays(system, self.path, saved.rows | dict.fromkeys(mistaken, "shared"))
         arrays |= {name: arrays[name][: shapes[name][0]] for name in mistaken}
+        arrays = stepper.arrays() | arrays  # format 1 lacks the field that NIDS has for a prox, which stays 0 without
         engine.restore(Snapshot(saved.position, saved.counts, arrays, arrays[PENDING]))
         if saved.compiled_from is not None and self.jit.mode != "off":
             stepper.compile(saved.compiled_from)

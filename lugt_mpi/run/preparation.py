@@ -9,7 +9,6 @@ import numpy as np
 from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.config import Config, flag_of
 from lugt_mpi.data.options import ProblemOptions
-from lugt_mpi.data.parts import require_memory_for
 from lugt_mpi.data.problem import Problem, load_problem
 from lugt_mpi.engine.algorithm import STEP, Recipe
 from lugt_mpi.engine.compression import Compression
@@ -17,15 +16,14 @@ from lugt_mpi.engine.effort import Effort, effort_of
 from lugt_mpi.engine.system import System, own_agents
 from lugt_mpi.graphs.facts import NetworkFacts
 from lugt_mpi.methods import LUGT, AnyMethod, Communicates, Constants, find_method
-from lugt_mpi.methods.newton import Newton
 from lugt_mpi.methods.parameters import settle
 from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.problems.facts import ProblemFacts
-from lugt_mpi.problems.hessians import LARGEST_DIM
 from lugt_mpi.problems.objective import BuiltInTerm
 from lugt_mpi.run.session import Shared
 from lugt_mpi.run.setting import Setting, method_name
+from lugt_mpi.run.suitability import require_suited
 from lugt_mpi.tuning.study import Study, study_of
 from lugt_mpi.tuning.theory import theorem_steps
 
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
 
 AGENTS_IN_ONE_PROCESS = 25  # as in the paper
 DEFAULT_LOCAL_STEPS = 5
-HESSIAN_COPIES = 8  # m × m arrays that an agent holds at once, with its messages
 
 
 def default_agents(ranks: int) -> int:
@@ -57,8 +54,6 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
     planned = group.on_root(plan)
     network: NetworkFacts = group.broadcast(planned and planned.facts)
     problem, study = _problem(config, group, network.agents, shared or Shared())
-    if method.second_order:
-        _require_room_for_hessians(config, method, problem.facts, group, network.agents)
     known |= _given_step(config, method, local_steps, network, problem.facts)
     laplacian = group.broadcast(planned and planned.topology.phases[0].laplacian_bound)
     with Layers(group, network.agents, planned.mixing if planned else None) as layers:
@@ -76,7 +71,9 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
             bool(config.variance_reduction),
         )
         topology = planned.topology if planned else None
-        yield Setting(config, system, problem.facts, network, topology, study, recipe, ranges)
+        setting = Setting(config, system, problem.facts, network, topology, study, recipe, ranges)
+        require_suited(setting)
+        yield setting
 
 
 def _problem(config: Config, group: Group, agents: int, shared: Shared) -> tuple[Problem, Study]:
@@ -106,27 +103,11 @@ def _problem_options(config: Config) -> ProblemOptions:
     options = ProblemOptions(*(getattr(config, name) for name in ProblemOptions._fields))
     if not options.built_in:
         for name in filter(config.is_set, options._fields):
-            if name not in ("problem", "regularizer", "rho", "batch_size", "seed"):
+            if name not in ("problem", "regularizer", "rho", "l1", "constraint", "batch_size", "seed"):
                 raise InputError(f"{flag_of(name)} is for the built-in problems: your objective brings its own data")
         if config.is_set("rho") and config.regularizer is None:
             raise InputError("--rho has no effect on your own objective without --regularizer")
     return options
-
-
-def _require_room_for_hessians(
-    config: Config, method: type[AnyMethod], problem: ProblemFacts, group: Group, agents: int
-) -> None:
-    name, dim = method_name(config.method), problem.dim
-    if dim > LARGEST_DIM:
-        raise UnsuitedError(
-            f"{name} forms m × m matrices, so m may be at most {LARGEST_DIM:,}, and here it is {dim:,}: "
-            "use apapc or lt-admm"
-        )
-    if config.batch_size or problem.noisy:
-        raise UnsuitedError(f"{name} needs exact gradients and Hessians: drop --batch-size, or use lt-admm")
-    if issubclass(method, Newton) and config.precondition == "diagonal":
-        raise UnsuitedError(f"{name} does not depend on the scales of the variables: drop --precondition")
-    require_memory_for(group, HESSIAN_COPIES * len(own_agents(group, agents)) * dim**2)
 
 
 def _compression(

@@ -103,7 +103,7 @@ def _settle(pooled: Pooled, start: Curvature, here: Curvature) -> Located:
             if not convex or not _curves_up(pooled, here) or _falls_where_flat(pooled, here, largest):
                 return Located("saddle")
             error = size * (size / previous if shrinks and previous < math.inf else 1)
-            sizes = _sizes(weights, max(100 * error, 1e-11 * largest), largest)
+            sizes = weight_sizes(weights, max(100 * error, 1e-11 * largest), largest)
             return Located("found", Solution(x - step, value, sizes / roots, error / roots), here)
         if not convex or (setbacks := setbacks + (not shrinks)) > 2:
             break
@@ -115,7 +115,7 @@ def _settle(pooled: Pooled, start: Curvature, here: Curvature) -> Located:
     return Located("unbounded" if setbacks > 2 and _may_separate(pooled) else "unknown")
 
 
-def _sizes(weights: Array, negligible: float, largest: float) -> Array:
+def weight_sizes(weights: Array, negligible: float, largest: float) -> Array:
     """Each weight's own size, or for a small one the median's. Neither an offset nor one huge column changes those."""
     telling = np.sort(weights[weights > negligible])
     return np.maximum(weights, telling[(len(telling) - 1) // 2] if len(telling) else largest)

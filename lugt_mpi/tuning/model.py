@@ -13,7 +13,7 @@ from lugt_mpi.network import Group
 from lugt_mpi.problems.formulas import REGULARIZERS
 from lugt_mpi.problems.objective import Objective
 from lugt_mpi.problems.quadratic import Quadratic
-from lugt_mpi.tuning.curvature import FLAT, Curvature, Modes
+from lugt_mpi.tuning.curvature import FLAT, Curvature, Modes, lanczos
 from lugt_mpi.tuning.pooled import Pooled, own_gradients, own_products
 from lugt_mpi.tuning.reference import Reference
 
@@ -155,7 +155,13 @@ def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | Non
     probe = random_stream(0, Stream.PROBE).standard_normal(pooled.dim)
     error = (pooled.objective.start - x) * scale
     error = error if error.any() else probe
-    bands = _bands(curvature.modes(scale, error, LANCZOS_STEPS), error, size.bands)
+    free = _free_variables(pooled.objective, curvature)
+    if free.all() or not free.any():
+        modes = curvature.modes(scale, error, LANCZOS_STEPS)
+    else:
+        error = free * (error if (free * error).any() else probe)
+        modes = lanczos(lambda z: free * curvature.times(z[None] / scale)[0] / scale, error, LANCZOS_STEPS)
+    bands = _bands(modes, error, size.bands)
 
     least = 0.0
     if pooled.agents > STIFFEST_AGENTS:
@@ -171,6 +177,18 @@ def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | Non
 def agents_smoothness(pooled: Pooled, x: Array, scale: Array, nudges: Array | None) -> Array:
     """Each one's L at x, in the variables scale · x."""
     return pooled.each_agent(POWER_STEPS, _stiffest, x, scale, nudges, None)[:, 0]
+
+
+def _free_variables(objective: Objective, curvature: Curvature) -> Array:
+    """Those that a proximal term does not hold in place. Near the solution only they can be slow."""
+    x, _, gradient, _ = curvature.point
+    if not objective.proximal:
+        return np.ones(len(x), bool)
+    step = objective.mapping_step
+    nudge = 1e-6 * (np.abs(x).max() or step * np.abs(gradient).max())
+    below, above = (objective.proximal.prox(x - step * gradient + each, step) for each in (-nudge, nudge))
+    free: Array = below != above
+    return free
 
 
 def _bands(modes: Modes, error: Array, count: int) -> Array:

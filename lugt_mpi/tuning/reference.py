@@ -11,7 +11,7 @@ from lugt_mpi.engine.monitor import Minimiser
 from lugt_mpi.problems.quadratic import Quadratic
 from lugt_mpi.results.record import Finding, ReferenceFacts
 from lugt_mpi.tuning.curvature import Curvature
-from lugt_mpi.tuning.minimising import Solution, locate
+from lugt_mpi.tuning.minimising import Located, Solution, locate
 from lugt_mpi.tuning.pooled import OverBudget, Pooled
 
 MOST_GRADIENTS, FEWEST_GRADIENTS = 5000, 500
@@ -48,7 +48,7 @@ def find_reference(pooled: Pooled, wanted: bool) -> Reference:
     else:
         if wanted:
             near = isinstance(pooled.objective.term, Quadratic)
-            finding, solution, curvature = locate(pooled, start, start.point.x, near)
+            finding, solution, curvature = _locate(pooled, start, start.point.x, near)
     facts = ReferenceFacts(finding, solution.value if solution else None, pooled.gradients, time.perf_counter() - began)
     start_roots = start.roots if start and start.diagonal is not None else None
     roots = curvature.roots if curvature and curvature.diagonal is not None else None
@@ -63,8 +63,16 @@ def find_nearest(pooled: Pooled, x: Array) -> tuple[Finding, Solution | None]:
         start = Curvature(pooled, pooled.at(pooled.objective.start.astype(float) if pooled.exact else x))
     except OverBudget:
         return "unknown", None
-    finding, solution, _ = locate(pooled, start, x, near=True)
+    finding, solution, _ = _locate(pooled, start, x, near=True)
     return finding, solution
+
+
+def _locate(pooled: Pooled, start: Curvature, x: Array, near: bool) -> Located:
+    if not pooled.objective.proximal:
+        return locate(pooled, start, x, near)
+    from lugt_mpi.tuning.composite import locate_composite
+
+    return locate_composite(pooled, start, x, near)
 
 
 def weight_accuracy(tol: float) -> float:

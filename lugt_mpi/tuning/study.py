@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.network import Group
 from lugt_mpi.problems.facts import ProblemFacts
 from lugt_mpi.problems.objective import BuiltInTerm, Objective
+from lugt_mpi.problems.proximal import Shrinkage
 from lugt_mpi.results.record import Finding, ReferenceFacts
 from lugt_mpi.tuning import scaling
 from lugt_mpi.tuning.minimising import EVEN_SCALES, Solution
@@ -73,7 +75,24 @@ class Study:
     @cached_property
     def diagonal(self) -> Array | None:
         """Of the Hessian; None if finding it would cost too much."""
-        return scaling.diagonal_of(self.reference, isinstance(self._objective.term, BuiltInTerm))
+        diagonal = scaling.diagonal_of(self.reference, isinstance(self._objective.term, BuiltInTerm))
+        return None if diagonal is None else diagonal + self._ball_weight
+
+    @cached_property
+    def _ball_weight(self) -> float:
+        ball, solution = self._objective.proximal, self.solution
+        if not (solution and isinstance(ball, Shrinkage) and math.isfinite(ball.radius)):
+            return 0.0
+        return self._measure(lambda pooled: ball.multiplier(solution.x, pooled.value_and_gradient(solution.x)[1]))
+
+    @cached_property
+    def _as_felt(self) -> Objective:
+        """The smooth objective that a run near the solution behaves as if it had."""
+        if not self._ball_weight:
+            return self._objective
+        assert isinstance(self._objective.proximal, Shrinkage)
+        rest = Shrinkage(self._objective.proximal.l1)
+        return replace(self._objective.with_l2(self._ball_weight), proximal=rest)
 
     @property
     def spread(self) -> float:
@@ -85,7 +104,7 @@ class Study:
             return False
         if self.spread >= scaling.UNEVEN_SCALES or not self.solution:
             return self.spread >= scaling.UNEVEN_SCALES
-        return self._measure(lambda pooled: scaling.rescaling_gains(pooled, self.reference, diagonal))
+        return self._measure(lambda pooled: scaling.rescaling_gains(pooled, self.reference, diagonal), as_felt=True)
 
     @cached_property
     def rescaled_smoothness(self) -> tuple[float, float]:
@@ -110,20 +129,25 @@ class Study:
     def model(self, system: System, preconditioned: bool, reduced: Size | None) -> Model:
         if (key := (preconditioned, reduced)) not in self._models:
             reference, diagonal = self.reference, self.diagonal if preconditioned else None
-            basis = self._measure(lambda pooled: find_basis(pooled, reference, diagonal, reduced)) if reduced else None
+            basis = (
+                self._measure(lambda pooled: find_basis(pooled, reference, diagonal, reduced), as_felt=True)
+                if reduced
+                else None
+            )
             began = time.perf_counter()
-            self._models[key] = build_model(system, reference, diagonal, basis)
+            self._models[key] = build_model(replace(system, objective=self._as_felt), reference, diagonal, basis)
             self.seconds += time.perf_counter() - began
         return self._models[key]
 
     def nearest(self, x: Array) -> tuple[Finding, Solution | None]:
         return self._measure(lambda pooled: find_nearest(pooled, x), max(self._budget, FEWEST_GRADIENTS))
 
-    def on_pooled(self, work: Callable[[Pooled], T], budget: float = math.inf) -> T:
-        return on_pooled(self._group, self._objective, self._agents, self._nature, work, Budget(budget, self.listener))
+    def on_pooled(self, work: Callable[[Pooled], T], budget: float = math.inf, as_felt: bool = False) -> T:
+        objective = self._as_felt if as_felt else self._objective
+        return on_pooled(self._group, objective, self._agents, self._nature, work, Budget(budget, self.listener))
 
-    def _measure(self, work: Callable[[Pooled], T], budget: float = math.inf) -> T:
+    def _measure(self, work: Callable[[Pooled], T], budget: float = math.inf, as_felt: bool = False) -> T:
         began = time.perf_counter()
-        found = self.on_pooled(work, budget)
+        found = self.on_pooled(work, budget, as_felt)
         self.seconds += time.perf_counter() - began
         return found

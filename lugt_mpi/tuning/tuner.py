@@ -99,7 +99,8 @@ def _model_for(task: Task, study: Study) -> Model | None:
     if task.noisy or task.recipe.reduces_variance or not study.solution:
         return None
     system, preconditioned, dim = task.system, task.recipe.preconditioner is not None, task.system.objective.term.dim
-    if dim <= VARIABLES:
+    has_prox = bool(system.objective.proximal)  # a reduced model leaves out what that holds in place
+    if dim <= VARIABLES and not has_prox:
         return study.model(system, preconditioned, reduced=None)
     if task.recipe.compression or not is_linear(system, task.recipe, task.ranges):
         return None
@@ -108,7 +109,7 @@ def _model_for(task: Task, study: Study) -> Model | None:
     rounds = min(Flow(task, model).hoped_for, task.rounds or float("inf"))
     work = dim * (rounds * task.recipe.local_steps * system.agents * dim + study.numbers)
     work *= dim if method.second_order else 1
-    return study.model(system, preconditioned, reduced=None) if work <= WHOLE_MODEL_WORK else model
+    return study.model(system, preconditioned, reduced=None) if work <= WHOLE_MODEL_WORK and not has_prox else model
 
 
 class _KeepingAlive:

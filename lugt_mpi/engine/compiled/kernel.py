@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine import schedule
 from lugt_mpi.engine.compiled.cache import compile_cached
-from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, PACK, SEND, WEIGH
+from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, PACK, PROX, SEND, WEIGH
 from lugt_mpi.engine.compiled.terms import GRAM, L2, LOGISTIC, NONCONVEX, SQUARES, Terms
 from lugt_mpi.engine.schedule import RECORD
 from lugt_mpi.problems import formulas
@@ -25,6 +25,7 @@ squares_slope = inlined(formulas.squares_slope)
 logistic_slope = inlined(formulas.logistic_slope)
 nonconvex_slope = inlined(formulas.nonconvex_slope)
 l2_slope = inlined(formulas.l2_slope)
+shrink = inlined(formulas.shrink)
 
 
 @intrinsic
@@ -151,6 +152,16 @@ def weigh(source: Array, diagonal: Array, out: Array) -> None:
 
 
 @inlined
+def prox(terms: Terms, source: Array, steps: Array, out: Array) -> None:
+    """`steps` has one number, or in a search one for each number of an agent."""
+    l1, low, high = terms.l1, terms.low, terms.high
+    for first in range(0, len(source), len(l1)):
+        step, given, shrunk = steps[first % len(steps)], source[first:], out[first:]
+        for j in range(len(l1)):
+            shrunk[j] = shrink(given[j], step * l1[j], low, high)
+
+
+@inlined
 def copy(source: Array, target: Array, length: int) -> None:
     for j in range(length):
         target[j] = source[j]
@@ -210,6 +221,9 @@ def _play(
                     continue
                 if operation == GRADIENT:
                     gradient(terms, agents, points, dim, registers[source], registers[target])
+                    continue
+                if operation == PROX:
+                    prox(terms, registers[source], coefficients[at, 0], registers[target])
                     continue
                 channel, slot = instruction[5], instruction[6]
                 if operation == WEIGH:

@@ -25,7 +25,10 @@ class CompiledStepper:
         self.wires, self.tally = arrays.wires, arrays.tally
         self._names, self._shape = [STATE + name for name in arrays.state._fields], arrays.state.x.shape
         self._registers, self._bank = np.zeros((tape.registers, arrays.state.x.size)), 0
-        self._recorded, self._terms = np.array(arrays.recorded), terms_of(arrays.system.objective)
+        self._recorded, self._terms = (
+            np.array(arrays.recorded),
+            terms_of(arrays.system.objective, arrays.algorithm.inverse_diagonal),
+        )
         self._program = tape.instructions, tape.coefficients, tape.starts, tape.diagonals
         self._clock = _address(ctypes.CDLL(None).clock_gettime), time.CLOCK_MONOTONIC, np.zeros(2, dtype=np.int64)
         self._failures: list[BaseException] = []

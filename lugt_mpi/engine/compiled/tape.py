@@ -18,7 +18,7 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.gossip import Exchange
 
 # An instruction is (operation, target, three sources, channel, slot). Unused registers are −1.
-COMBINE, WEIGH, GRADIENT, PACK, SEND, MIX = range(6)
+COMBINE, WEIGH, GRADIENT, PROX, PACK, SEND, MIX = range(7)
 TERMS = 3  # in one pass over the vectors; few rules add more at a time
 NOT_LINEAR = "the method is not linear in its state and gradients"
 
@@ -85,13 +85,17 @@ class Instruction(NamedTuple):
 class Recorder:
     """The instructions of one step. Values are numbered in the order in which they arise."""
 
-    def __init__(self, fields: int, channels: list[tuple[int, int]], diagonals: list[Array]) -> None:
+    def __init__(self, fields: int, channels: list[tuple[int, int]], diagonals: list[Array], has_prox: bool) -> None:
         self._fields, self._values, self._channels, self._diagonals = fields, fields, channels, diagonals
+        self._has_prox = has_prox
         self._code: list[Instruction] = []
         self.inputs = [Symbol(self, {field: 1}) for field in range(fields)]
 
     def gradient(self, x: Symbol) -> Symbol:
         return self._result(Instruction(GRADIENT, sources=(self._value(x),)))
+
+    def prox(self, x: Symbol, step: Coefficient) -> Symbol:
+        return self._result(Instruction(PROX, sources=(self._value(x),), coefficients=(step,))) if self._has_prox else x
 
     def weigh(self, x: Symbol, diagonal: Array) -> Symbol:
         if not any(diagonal is known for known in self._diagonals):
@@ -162,7 +166,7 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
     diagonals: list[Array] = []
 
     def record(move: int) -> list[Instruction]:
-        recorder = Recorder(len(state), channels, diagonals)
+        recorder = Recorder(len(state), channels, diagonals, bool(system.objective.proximal))
         oracle, exchange = cast(Oracle, recorder), cast(Exchange, recorder.exchange)
         grad, mixes = calls_of(system, algorithm.wrappers, oracle, exchange, None, Memories())
         symbols = type(state)(*recorder.inputs)  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """The built-in objectives as the plain arrays that the kernel reads."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from lugt_mpi.base.arrays import Array, is_sparse
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.problems.linear import LinearModel
 from lugt_mpi.problems.objective import Objective
+from lugt_mpi.problems.proximal import Shrinkage
 from lugt_mpi.problems.quadratic import Quadratic
 
 GRAM, SQUARES, LOGISTIC, SOFTMAX = range(4)
@@ -31,12 +33,17 @@ class Terms(NamedTuple):
     entries: Array = np.empty(0)
     targets: Array = np.empty((0, 0))
     scores: Array = np.empty(0)  # room for one row's
+    l1: Array = np.empty(0)  # for each variable, over the preconditioner
+    low: float = -math.inf
+    high: float = math.inf
 
 
 def require_compilable(objective: Objective, points: int) -> None:
     term = objective.term
     if objective.batches or not isinstance(term, Quadratic | LinearModel):
         raise InputError("minibatches and your own objectives run in NumPy")
+    if isinstance(objective.proximal, Shrinkage) and math.isfinite(objective.proximal.radius):
+        raise InputError("the projection onto a ball runs in NumPy")
     if isinstance(term, Quadratic):
         return
     if points > 2 and term.features.size > MANY_ENTRIES:
@@ -45,7 +52,15 @@ def require_compilable(objective: Objective, points: int) -> None:
         raise InputError("dense rows of this size are quicker in NumPy")
 
 
-def terms_of(objective: Objective) -> Terms:
+def terms_of(objective: Objective, inverse_diagonal: Array | None) -> Terms:
+    terms, proximal = _smooth_terms(objective), objective.proximal
+    if not isinstance(proximal, Shrinkage):
+        return terms
+    l1 = proximal.l1 * (np.ones(objective.term.dim) if inverse_diagonal is None else inverse_diagonal)
+    return terms._replace(l1=l1, low=proximal.low, high=proximal.high)
+
+
+def _smooth_terms(objective: Objective) -> Terms:
     term, regularizer = objective.term, REGULARIZER_CODES[objective.regularizer.name]
     if isinstance(term, Quadratic):
         return Terms(GRAM, regularizer, objective.rho, hessians=term.hessians, linear=term.linear)
