@@ -56,7 +56,7 @@ def _resume(options: Options, session: Session) -> int:
     folder = Path(options.pop("folder"))
     if not session.group.from_root(lambda: _holds_sweep(folder)):
         return _exit_code(resume(folder, session, options))
-    from lugt_mpi.experiments.sweep import read_plan
+    from lugt_mpi.experiments.plan import read_plan
 
     if "jit" in options:
         raise InputError("--jit cannot change when a sweep resumes")
@@ -73,7 +73,7 @@ def _holds_sweep(folder: Path) -> bool:
 
 
 def _sweep(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.sweep import expand
+    from lugt_mpi.experiments.cells import expand
 
     shard, config_file = _shard(options), options.pop("config", None)
     cells, launch = session.group.from_root(lambda: expand(options, session.group.size))
