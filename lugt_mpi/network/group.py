@@ -31,6 +31,14 @@ class Refusal(NamedTuple):
     message: str
 
 
+class Team(NamedTuple):
+    """One of several groups that work side by side."""
+
+    group: "Group"
+    number: int
+    attend: Callable[[], None]  # to call often: it tells the other teams that this rank is alive, and hears of failures
+
+
 class Group:
     """All ranks call each method together. Rank 0 is the root.
 
@@ -40,6 +48,7 @@ class Group:
     rank, size = 0, 1
     library: str | None = None
     timeout = 600.0
+    runs_at_once = 1  # the teams of the launch, if this is one
 
     def __init__(self) -> None:
         self.host = Host.here()
@@ -111,6 +120,11 @@ class Group:
     ) -> Iterator[Neighbours | None]:
         """The ranks that this one hears from and sends to, each with its number of rows."""
         yield None
+
+    @contextmanager
+    def teams(self, size: int) -> Iterator[Team]:
+        """Part the ranks into teams of this size. Leaving waits for all the teams, however long they work."""
+        yield Team(self, 0, lambda: None)
 
     def all_stopped(self) -> bool:
         """After an InputError: did the other ranks stop as well?"""

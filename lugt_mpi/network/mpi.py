@@ -8,9 +8,11 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.network.group import Group, Neighbours
+from lugt_mpi.base.errors import RankError
+from lugt_mpi.network.group import Group, Neighbours, Team
 from lugt_mpi.network.layout import Layout
 from lugt_mpi.network.neighbours import MpiNeighbours
+from lugt_mpi.network.pulse import Pulse
 from lugt_mpi.network.waiting import Waiter
 
 T = TypeVar("T")
@@ -92,6 +94,29 @@ class MpiGroup(Group):
             if not self._waiter.abandoned:
                 graph.Free()
 
+    @contextmanager
+    def teams(self, size: int) -> Iterator[Team]:
+        self.barrier()  # the next calls do block, so enter them together
+        pulse, number = Pulse(self._comm, self._waiter, self.timeout), self.rank // size
+        group = self._split(number, pulse) if size > 1 else Group()
+        # The other teams take their share of a machine's cores and memory.
+        group.layout = group.layout._replace(
+            most_ranks_on_a_machine=self.layout.most_ranks_on_a_machine, oversubscribed=self.layout.oversubscribed
+        )
+        group.timeout, group.runs_at_once = self.timeout, self.size // size
+        try:
+            try:
+                yield Team(group, number, pulse.attend)
+            except RankError as error:
+                if self._waiter.abandoned:  # it came from outside the team
+                    raise
+                raise RankError(f"in the team whose rank 0 is rank {number * size} of the job, {error}") from None
+            pulse.wait_for_all()
+        except RankError as error:
+            self.raise_alarm(str(error))
+            raise
+        group.close()
+
     def all_stopped(self) -> bool:
         return self._waiter.all_arrive(STOP_SECONDS)
 
@@ -105,6 +130,13 @@ class MpiGroup(Group):
         if not self._waiter.abandoned:
             self._comm.Free()
             self._waiter.free()
+
+    def _split(self, number: int, pulse: Pulse) -> "MpiGroup":
+        comm = MPI.Intracomm(self._comm.Split(number, self.rank))
+        group = MpiGroup(comm)
+        comm.Free()
+        group._waiter.yields, group._waiter.meanwhile = self.layout.oversubscribed, pulse.attend
+        return group
 
     def _in_turn(self, value: T) -> Iterator[T]:
         for rank, received in enumerate(self.gather(value)):

@@ -13,6 +13,7 @@ ALARM, ROLL_CALL, PRESENT = 1, 2, 3
 LISTEN_EVERY = 0.05
 ROLL_CALL_SECONDS = 3.0
 LONGEST_NAP = 0.01
+SUSPENDED_SECONDS = 2.0
 POLLS = range(8)  # before giving up the core: MPICH takes in only one message in each
 
 # MPI may still write to the buffers of a request that was given up, so they must outlive it.
@@ -23,6 +24,7 @@ class Waiter:
     def __init__(self, comm: MPI.Intracomm, timeout: Callable[[], float]) -> None:
         self.yields = True  # a rank that spins on a shared core keeps the others from answering
         self.abandoned = False
+        self.meanwhile: Callable[[], None] = lambda: None  # called now and then in a long wait
         self._timeout = timeout
         self._asked = self._alarmed = False
         self._control = self.duplicate(comm)
@@ -46,7 +48,7 @@ class Waiter:
                     os.sched_yield()
                 if now - listened > LISTEN_EVERY:
                     # A long gap means that this rank itself was suspended, which is nobody else's fault.
-                    began += now - listened if now - listened > 2 else 0
+                    began += now - listened if now - listened > SUSPENDED_SECONDS else 0
                     listened = now
                     self._listen(now - began, awaited)
         except BaseException:
@@ -59,6 +61,14 @@ class Waiter:
             self.abandoned = self._alarmed = True
             self._tell_all(message if len(message) < 4000 else f"{message[:500]}\n...\n{message[-3000:]}", ALARM)
 
+    def hear_alarms(self) -> None:
+        """Outside a wait."""
+        try:
+            self._callers()
+        except RankError:
+            self.abandoned = True
+            raise
+
     def all_arrive(self, seconds: float) -> bool:
         request, deadline = self._control.Ibarrier(), time.monotonic() + seconds
         while not (arrived := request.Test()) and time.monotonic() < deadline:
@@ -70,6 +80,7 @@ class Waiter:
 
     def _listen(self, waited: float, awaited: str) -> None:
         self._callers()
+        self.meanwhile()
         # Rank 0 goes first, and whoever has answered a roll call leaves the verdict to its caller.
         grace = 2 * ROLL_CALL_SECONDS if self._asked else min(self._control.rank, 1)
         if waited > self._timeout() + grace:
