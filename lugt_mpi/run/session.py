@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from lugt_mpi.base.interrupts import Interrupts
 from lugt_mpi.data.problem import Problem
 from lugt_mpi.network import Group
+from lugt_mpi.run.callback import Callback
 from lugt_mpi.tuning.study import Study
 
 
@@ -34,6 +35,8 @@ class Session:
     interrupts: Interrupts = field(default_factory=Interrupts)
     runs: int = 1  # about how many there will be
     shared: Shared = field(default_factory=Shared)
+    leaders_observer: Observer = field(default_factory=Observer)  # for a rank that becomes rank 0 of a team
+    callback: Callback | None = None  # on all ranks or on none
 
     def say(self, *lines: str) -> None:
         if self.group.is_root and lines:

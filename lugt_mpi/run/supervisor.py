@@ -9,6 +9,7 @@ from lugt_mpi.engine.stopping import Verdict
 from lugt_mpi.report.progress import Pace, ProgressLine
 from lugt_mpi.report.summary import forecast_lines
 from lugt_mpi.run.assembly import Assembly
+from lugt_mpi.run.callback import Watcher
 from lugt_mpi.run.diagnosis import forecast_of
 from lugt_mpi.run.journal import Journal
 from lugt_mpi.run.session import Session
@@ -37,6 +38,9 @@ class RunSupervisor:
         self._line = ProgressLine(config.most_rounds, config.rounds is not None or not config.tol)
         self._pace = Pace(self._engine.position.round)
         self._forecast = forecast_of(setting, notes.tuning) if notes.tuning and not notes.engine else None
+        self._watcher = None if session.callback is None else Watcher(setting.system, session.callback)
+        if self._watcher:
+            self._engine.onlooker = self._watcher.see
 
     def review(self, figures: Figures | None) -> Verdict:
         verdict = self._judge.review(figures)
@@ -49,6 +53,7 @@ class RunSupervisor:
 
     def requests(self, rounds_done: int) -> Requests:
         stop = self._session.interrupts.requested(self._setting.config.max_time)
+        stop |= self._watcher is not None and self._watcher.wants_to_stop
         if self._setting.group.is_root:
             self._tell(rounds_done)
         return Requests(stop, self._journal.checkpoint_is_due())
