@@ -57,3 +57,20 @@ def test_unsuited_cells_are_noted_but_a_mistake_ends_the_sweep(cli):
     assert (printed.count("not run"), printed.count("max-rounds")) == (3, 3)
     assert "unknown weights" in cli("sweep", "--weights", "metropolos", code=2)
     assert "none of" in cli("sweep", "--method", "fedlin", code=2)
+
+
+def test_folders_have_the_names_that_version_0_1_0_gave_them(cli, here):
+    """Or a sweep that it began would lose its finished cells."""
+    small = flags(agents=4, samples=20, dim=3, step_size=0.001, rounds=3, jit="off")
+    command = ["sweep", *small, "--seed", "1,0", "--method", "lu-gt", "extra"]
+    cli(*command, "--out", "runs/sweep-19a5c4c4")
+    assert cli(*command).count("(kept)") == 4
+    assert (here / "runs/sweep-19a5c4c4/cells/extra_grid_single_T1_0.001_seed1_e9c02de7").is_dir()
+
+
+def test_a_changed_method_file_is_met_with_the_cure(cli, here):
+    method = here / "own.py"
+    for beta, words, code in ((1, [], 0), (2, [], 2), (2, ["--overwrite"], 0)):
+        method.write_text(f"from lugt_mpi.methods import LUGT\nclass Own(LUGT):\n    beta = {beta}\n")
+        printed = cli("sweep", "--method", "own.py:Own", "--agents", 4, "--rounds", 3, *words, code=code)
+        assert ("--overwrite" in printed) == bool(code)

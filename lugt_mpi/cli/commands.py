@@ -1,18 +1,21 @@
 """What each command does with its options. Each imports only what it needs, because every rank pays for it."""
 
-import re
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.interrupts import Interrupts
 from lugt_mpi.cli.console import Console
-from lugt_mpi.config import LAUNCH_OPTIONS, Config
+from lugt_mpi.config import Config, flag_of
 from lugt_mpi.network import Group
-from lugt_mpi.results import HISTORY, RUN_FILES, SWEEP
+from lugt_mpi.results import RUN_FILES, RUNS
 from lugt_mpi.results.record import Options, Record
 from lugt_mpi.run import Observer, Session, resume, run
 from lugt_mpi.tuning.race import SearchInterrupted
+
+if TYPE_CHECKING:
+    from lugt_mpi.experiments.sweep import Outcome
 
 SUCCESS, FAULT, BAD_INPUT, DIVERGED, UNSOLVED, INTERRUPTED = 0, 1, 2, 3, 4, 75
 EXIT_CODES = {"converged": SUCCESS, "max-rounds": SUCCESS, "diverged": DIVERGED, "interrupted": INTERRUPTED}
@@ -32,8 +35,8 @@ def dispatch(arguments: list[str], group: Group, interrupts: Interrupts) -> int:
     config_file = None if command == "sweep" else options.pop("config", None)  # a sweep checks it against its cells
     if command == "run" and config_file:
         group.on_root(lambda: _spare_config(config_file, options))
-    speaks = group.is_root and not options.get("quiet")
-    session = Session(group, Console(launched=group.size > 1) if speaks else Observer(), interrupts)
+    console = Observer() if options.get("quiet") else Console(launched=group.size > 1)
+    session = Session(group, console if group.is_root else Observer(), interrupts, leaders_observer=console)
     return COMMANDS[command](options, session)
 
 
@@ -53,61 +56,46 @@ def _exit_code(record: Record) -> int:
 
 
 def _resume(options: Options, session: Session) -> int:
+    from lugt_mpi.experiments.plan import holds_sweep
+
     folder = Path(options.pop("folder"))
-    if not session.group.from_root(lambda: _holds_sweep(folder)):
+    if not session.group.from_root(lambda: holds_sweep(folder)):
+        for name in sorted(options.keys() & {"shard", "ranks_per_run"}):
+            raise InputError(f"{flag_of(name)} is for a sweep, and {folder} holds none: drop it")
         return _exit_code(resume(folder, session, options))
-    from lugt_mpi.experiments.plan import read_plan
+    from lugt_mpi.experiments.sweep import resume_sweep
 
-    if "jit" in options:
-        raise InputError("--jit cannot change when a sweep resumes")
-    shard = _shard(options)
-    cells, kind = session.group.from_root(lambda: read_plan(folder))
-    return _do_cells(cells, {**options, "out": str(folder)}, shard, session, kind)
-
-
-def _holds_sweep(folder: Path) -> bool:
-    from lugt_mpi.results.ownership import is_foreign
-
-    # A user's sweep.json may lie beside a run. With no run there, reading it says what is wrong with it.
-    return (folder / SWEEP).exists() and not (is_foreign(folder / SWEEP) and (folder / HISTORY).exists())
+    return _conclude(resume_sweep(folder, options, session), options, session)
 
 
 def _sweep(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.cells import expand
+    from lugt_mpi.experiments.sweep import start_sweep
 
-    shard, config_file = _shard(options), options.pop("config", None)
-    cells, launch = session.group.from_root(lambda: expand(options, session.group.size))
-    return _do_cells(cells, launch, shard, session, "sweep", config_file)
+    return _conclude(start_sweep(options, session), options, session)
 
 
 def _paper(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.paper import paper_cells
+    from lugt_mpi.experiments.sweep import start_paper
 
-    launch = {name: options[name] for name in LAUNCH_OPTIONS if name in options}
-    return _do_cells(paper_cells(options), launch, (0, 1), session, "paper")
+    return _conclude(start_paper(options, session), options, session)
 
 
-def _do_cells(
-    cells: list[Options],
-    launch: Options,
-    shard: tuple[int, int],
-    session: Session,
-    kind: str,
-    config_file: str | None = None,
-) -> int:
+def _conclude(outcome: "Outcome", options: Options, session: Session) -> int:
     from lugt_mpi.experiments.paper import write_paper
-    from lugt_mpi.experiments.sweep import sweep
 
-    folder, done, interrupted = sweep(cells, launch, shard, session, kind, config_file)
+    plan, folder, shard, done, interrupted = outcome
     quoted = shlex.quote(str(folder))
     if interrupted:
         part = f" --shard {shard[0]}/{shard[1]}" * (shard[1] > 1)
         session.say(f"Interrupted. Continue with: python -m lugt_mpi resume {quoted}{part}")
         return INTERRUPTED
-    if kind == "paper" and shard[1] == 1:
-        session.group.on_root(lambda: session.say(*write_paper(folder, done, not launch.get("no_plot"))))
+    if plan.kind == "paper" and shard[1] == 1:
+        session.group.on_root(lambda: session.say(*write_paper(folder, done, not options.get("no_plot"))))
     else:
-        session.say(f"Done. For figures and tables: python -m lugt_mpi report {quoted}")
+        session.say(
+            f"Done, with a row for each run in {folder / RUNS}.",
+            f"For figures and tables: python -m lugt_mpi report {quoted}",
+        )
     return SUCCESS
 
 
@@ -149,13 +137,6 @@ def _advise(options: Options, session: Session) -> int:
         session.say("Interrupted before there was any advice to give.")
         return FAULT
     return SUCCESS
-
-
-def _shard(options: Options) -> tuple[int, int]:
-    given = options.pop("shard", "0/1")
-    if not (match := re.fullmatch(r"(\d+)/(\d+)", str(given))) or int(match[1]) >= int(match[2]):
-        raise InputError(f"--shard must be I/N with I from 0 to N − 1, not {given!r}")
-    return int(match[1]), int(match[2])
 
 
 COMMANDS = {

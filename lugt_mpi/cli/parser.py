@@ -1,34 +1,25 @@
 """The command line's grammar, made from Config. Only rank 0 parses."""
 
 import argparse
-import json
-import tomllib
 from dataclasses import fields
-from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from lugt_mpi import __version__
 from lugt_mpi.base.errors import InputError, unknown
-from lugt_mpi.base.files import read_text, reading
 from lugt_mpi.config import JOB, LAUNCH_OPTIONS, STOPPING, TIME, Config, flag_of
+from lugt_mpi.experiments.axes import CHECKS, parameters_in, values_in
+from lugt_mpi.experiments.option_files import PLURALS, over_file
 
 COMMANDS = {
     "run": "one optimization (the default)",
-    "sweep": "every combination of the listed values, in one launch",
+    "sweep": "every combination of the values listed for any options, in one launch",
     "paper": "the paper's Table I and Figure 1",
     "report": "figures, tables and one HTML page from saved results",
     "inspect": "a graph's spectrum, the problem's constants and Theorem 1's step sizes",
     "resume": "continue an interrupted run or sweep",
     "advise": "measure this network and say which method, T_o, gossip and step finish soonest",
 }
-LISTS = {
-    "method": "methods",
-    "topology": "topologies",
-    "gossip": "gossips",
-    "local_steps": "",
-    "step_size": "step_sizes",
-    "seed": "seeds",
-}
+ADVISED = ("method", "topology", "gossip", "local_steps", "step_size", "seed")  # may have several values in `advise`
 ONLY = {
     "paper": ("seed", "tol", "latency", "bandwidth", "jit", *LAUNCH_OPTIONS),
     "resume": ("jit", "no_plot", "quiet", "checkpoint_every", "max_time", "timeout"),
@@ -54,31 +45,35 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]] | None:
     except SystemExit:
         return None
     if rest:
-        near = get_close_matches(rest[0].split("=")[0], parser._option_string_actions, n=1)
-        parser.error(f"{command} does not take {rest[0]}" + (f": did you mean {near[0]}?" if near else ""))
+        from lugt_mpi.cli.mistakes import cure_for
+
+        flags = {each: _parser(each)._option_string_actions for each in COMMANDS}
+        raise InputError(f"{command} does not take {rest[0]}: {cure_for(rest[0], command, flags)}")
     options = vars(parsed)
-    if command in ("sweep", "advise"):
-        for name in options.keys() & LISTS.keys():
-            options[name] = [value for word in options[name] for value in word.split(",") if value]
+    for name in options.keys() & CHECKS.keys():
+        if _takes_several(command, name):
+            options[name] = _values(name, options[name])
     if "config" in options:
-        from_file = read_config(options["config"])
-        if options.keys() & {"step_size", "eta"}:  # one way to give the step replaces the other
-            from_file = {name: value for name, value in from_file.items() if name not in ("step_size", "eta", "alpha")}
-        if "param" in options and isinstance(from_file.get("param"), dict):
-            options["param"] = [*(f"{name}={value}" for name, value in from_file["param"].items()), *options["param"]]
-        options = from_file | options
+        options = over_file(options["config"], options)
+        if command in ("run", "inspect", "advise"):
+            for name in sorted(options.keys() & {"settings", "ranks_per_run", "shard"}):
+                raise InputError(f"{options['config']} has {name}, which only a sweep takes: use `sweep --config`")
     return command, options
 
 
-def read_config(path: str) -> dict[str, Any]:
-    """A TOML file of options, or the result.json of a run to repeat."""
-    if path.endswith(".json"):
-        with reading(path, "a result.json", KeyError, TypeError):
-            return dict(json.loads(read_text(path))["config"])
-    with reading(path, "TOML"):
-        table = tomllib.loads(read_text(path))
-    singular = {plural: name for name, plural in LISTS.items() if plural}
-    return {singular.get(name := key.replace("-", "_"), name): value for key, value in table.items()}
+def _takes_several(command: str, name: str) -> bool:
+    """A sweep takes them even for an option that it cannot vary, to say so."""
+    if command == "sweep":
+        return name not in LAUNCH_OPTIONS or getattr(Config, name) is not False
+    return command == "advise" and name in ADVISED
+
+
+def _values(name: str, words: list[str]) -> object:
+    if name == "param":
+        return parameters_in(words)
+    if name in LAUNCH_OPTIONS:
+        return words if len(words) > 1 else words[0]
+    return values_in(name, words) if words else True  # a switch by itself
 
 
 def _parser(command: str) -> Parser:
@@ -102,6 +97,9 @@ def _parser(command: str) -> Parser:
         parser.add_argument("--config", metavar="FILE", help="options from a TOML file or a result.json; flags win")
     if command in ("sweep", "resume"):
         parser.add_argument("--shard", metavar="I/N", help="of a sweep, do only cells I, I + N, ... (I from 0)")
+    if command in ("sweep", "resume", "paper"):
+        side_by_side = "of a sweep, run cells side by side, on K ranks each (default: all the ranks)"
+        parser.add_argument("--ranks-per-run", metavar="K", help=side_by_side)
 
     groups: dict[str, Any] = {}
     for each in fields(Config):
@@ -115,13 +113,15 @@ def _parser(command: str) -> Parser:
             details["help"] = argparse.SUPPRESS  # accepted, so that a run's flags can be inspected as they are
         elif each.default and not (command == "paper" and name == "tol"):
             details["help"] += f" (default: {each.default})"
-        if command in ("sweep", "advise") and name in LISTS:
-            flags += [flag_of(LISTS[name])] * bool(LISTS[name])
-            details |= {"nargs": "+", "action": "extend"}
         if name == "param":
             details["action"] = "append"
         if each.default is False:
             details = {"help": details["help"], "action": "store_true"}
+        if _takes_several(command, name):
+            flags += [flag_of(PLURALS[name])] if name in PLURALS else []
+            details |= {"nargs": "+", "action": "store" if name in LAUNCH_OPTIONS else "extend"}
+            if each.default is False:
+                details |= {"nargs": "*", "metavar": "true|false"}
         if command == "sweep" and name == "overwrite":  # so that a requeued job can take it back
             details["action"] = argparse.BooleanOptionalAction
         groups[about["group"]].add_argument(*flags, **details)

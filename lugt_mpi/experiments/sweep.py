@@ -1,102 +1,67 @@
-"""Every combination of some options, in one launch. Each cell is an ordinary run in a folder of its own."""
+"""Many runs in one launch. Each cell is an ordinary run in a folder of its own."""
 
-import time
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from lugt_mpi.base.errors import InputError, UnsuitedError
-from lugt_mpi.base.units import counted, show_seconds
+from lugt_mpi.base import values as check
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.units import counted
 from lugt_mpi.config import Config
-from lugt_mpi.experiments.cells import describe, digest, expand, set_options
-from lugt_mpi.experiments.plan import folder_of, mark_outdated, require_room_for_sweep, write_plan
-from lugt_mpi.results import CHECKPOINT, FORMAT_VERSION, OUTDATED, REFUSED, RESULT, SWEEP
-from lugt_mpi.results.facts import Facts
-from lugt_mpi.results.record import Options, Record
-from lugt_mpi.run import Observer, Session, resume, run
-from lugt_mpi.run.fingerprint import fingerprint, require_same_inputs
-from lugt_mpi.run.preparation import prepare
-from lugt_mpi.run.start import finished_result, taken
+from lugt_mpi.experiments.axes import is_object, launch_of, products_of
+from lugt_mpi.experiments.cells import cells_of, expand
+from lugt_mpi.experiments.paper import paper_cells, require_room_for_paper
+from lugt_mpi.experiments.plan import Plan, folder_of, lodge, mark_outdated, read_plan, write_plan
+from lugt_mpi.experiments.work import Progress, Work
+from lugt_mpi.network import Group
+from lugt_mpi.results import CHECKPOINT, REFUSED, RESULT, RUN_FILES, RUNS, SWEEP
+from lugt_mpi.results.record import Options
+from lugt_mpi.run import Session
+from lugt_mpi.run.start import taken
 
-__all__ = ["expand", "refusals", "sweep"]
+__all__ = ["Outcome", "expand", "refusals", "resume_sweep", "start_paper", "start_sweep"]
+
+OWN_OPTIONS = ("shard", "ranks_per_run", "config")  # a run has none of these
+OVERSUBSCRIBED = "Ranks outnumber cores, threads counted: times include waiting, and are marked as oversubscribed."
 
 
 class Outcome(NamedTuple):
+    plan: Plan
     folder: Path
+    shard: tuple[int, int]
     cells: list[Path]  # of this shard, with a result
     interrupted: bool
 
 
-def sweep(
-    cells: list[Options],
-    launch: Options,
-    shard: tuple[int, int],
-    session: Session,
-    kind: str = "sweep",
-    config_file: str | None = None,
-) -> Outcome:
-    """Do the cells of this shard that have no result yet. The same launch finds the same folder by default."""
+def start_sweep(options: Options, session: Session) -> Outcome:
+    """Do the cells that have no result yet. The same sweep finds the same folder by default."""
     group = session.group
-    out = launch.get("out") or f"runs/{kind}-{digest([group.size, *map(set_options, cells)])}"
-    own = cells[shard[0] :: shard[1]]
-    with taken(group, out, shared=True) as (_, folder):
-        group.on_root(lambda: require_room_for_sweep(folder, cells, launch, kind, config_file))
-        plan = partial(write_plan, folder, cells, kind)
-        group.on_root(plan)
-        if launch.get("overwrite"):
-            group.on_root(lambda: mark_outdated(folder, own))
-        part = f", shard {shard[0]} of {shard[1]}" * (shard[1] > 1)
-        session.say(f"{counted(len(own), 'cell')}{part}, in {folder}")
-        quiet = replace(session, observer=Observer(), runs=len(cells))
-        outcome = _go_through(own, folder, launch, session, quiet, plan)
-        while not outcome.interrupted and group.from_root(partial(_has_lost_cells, outcome)):
-            session.say(f"Results in {folder} were deleted in mid-run: computing them again.")
-            outcome = _go_through(own, folder, launch, session, quiet, plan)
-        if not (outcome.cells or outcome.interrupted) and shard[1] == 1:
-            raise InputError("none of the sweep's cells can run, for the reasons above")
-        return outcome
+    given = {name: value for name, value in options.items() if name not in OWN_OPTIONS}
+    (products, objects), launch = group.on_each(lambda: (products_of(given), launch_of(given)))
+    if len(group.combine(repr([products, list(objects)]), set)) > 1:
+        raise InputError("the ranks were given different sweeps: give the same options and objects on all")
+    size = _ranks_per_run(options, group)
+    cells = group.from_root(lambda: cells_of(products, objects, size or group.size))
+    return _sweep(Plan(cells, "sweep", size, objects), launch, options, session)
 
 
-def _go_through(
-    cells: list[Options],
-    folder: Path,
-    launch: Options,
-    session: Session,
-    quiet: Session,
-    restore_plan: Callable[[], None],
-) -> Outcome:
-    group = session.group
-    done: list[Path] = []
-    began, worked = time.monotonic(), 0
-    for index, cell in enumerate(cells):
-        path = folder_of(cell, folder)
-        quiet.observer = _WithinCell(session.observer, f"[{index + 1}/{len(cells)}]")
-        try:
-            record, fresh = _cell(cell, path, launch, quiet)
-        except UnsuitedError as error:
-            group.on_root(partial(_refuse, path, str(error)))
-            ending, fresh = f"not run: {error}", False
-        else:
-            group.on_root(lambda: None if (folder / SWEEP).exists() else restore_plan())
-            facts = Facts.of(record)
-            if facts.status == "interrupted":
-                return Outcome(folder, done, True)
-            other_ranks = f", from {counted(facts.ranks, 'rank')}" * (facts.ranks != group.size)
-            ending = _ending(facts) + f" (kept{other_ranks})" * (not fresh)
-            done.append(path)
-        worked += fresh
-        left = (time.monotonic() - began) / max(1, worked) * (len(cells) - index - 1)
-        session.say(
-            f"[{index + 1}/{len(cells)}] {describe(cell)}: {ending}"
-            + f"; about {show_seconds(left)} left" * (fresh and left > 1)
-        )
-    return Outcome(folder, done, False)
+def start_paper(options: Options, session: Session) -> Outcome:
+    cells = paper_cells({name: value for name, value in options.items() if name not in OWN_OPTIONS})
+    return _sweep(Plan(cells, "paper", _ranks_per_run(options, session.group)), launch_of(options), options, session)
 
 
-def _has_lost_cells(outcome: Outcome) -> bool:
-    return not all((path / RESULT).exists() for path in outcome.cells)
+def resume_sweep(folder: Path, options: Options, session: Session) -> Outcome:
+    group, launch = session.group, launch_of(options) | {"out": str(folder)}
+    for name in sorted(options.keys() - {*launch, *OWN_OPTIONS}):
+        raise InputError(f"--{name.replace('_', '-')} cannot change when a sweep resumes: start a new sweep")
+    plan = group.from_root(lambda: read_plan(folder))
+    for name in (name for cell in plan.cells for name, value in cell.items() if is_object(value)):
+        raise InputError(f"this sweep got its {name} from Python: call lugt_mpi.sweep again, with the same `out`")
+    earlier = plan.ranks_per_run if plan.ranks_per_run and group.size % plan.ranks_per_run == 0 else None
+    return _sweep(replace(plan, ranks_per_run=_ranks_per_run(options, group) or earlier), launch, options, session)
 
 
 def refusals(folders: Sequence[str | Path]) -> list[str]:
@@ -105,45 +70,85 @@ def refusals(folders: Sequence[str | Path]) -> list[str]:
     return sorted({read_json(path)["reason"] for folder in folders for path in Path(folder).rglob(REFUSED)})
 
 
-class _WithinCell(Observer):
-    def __init__(self, outer: Observer, prefix: str) -> None:
-        self._outer, self._prefix = outer, prefix
-
-    def progress(self, line: str) -> None:
-        self._outer.progress(f"{self._prefix} {line}")
-
-
-def _cell(cell: Options, path: Path, launch: Options, session: Session) -> tuple[Record, bool]:
-    """The cell's result, and whether it was computed now."""
-    group = session.group
-    launch = {**launch, "out": str(path), "no_plot": True}
-    config = Config.of({**cell, **launch, "overwrite": True})
-    begun = group.from_root(
-        lambda: not (path / OUTDATED).exists() and any((path / n).exists() for n in (CHECKPOINT, RESULT))
-    )
-    if not begun:
-        return run(config, session), True
-    if (record := group.from_root(lambda: finished_result(path))) is None:
-        return resume(path, session, launch), True
-    if any(
-        "/" in str(cell[name]) or ":" in str(cell[name])
-        for name in ("data", "test_data", "problem", "topology", "weights", "method")
-    ):
-        with prepare(config, group, session.shared) as setting:
-            require_same_inputs(record.fingerprint, fingerprint(setting), path)
-    return record, False
+def _sweep(plan: Plan, launch: Options, options: Options, session: Session) -> Outcome:
+    group, shard = session.group, _shard(options)
+    group.timeout = Config.of(launch).timeout
+    out = group.from_root(lambda: launch.get("out") or plan.default_folder(group.size))
+    with taken(group, out, shared=True) as (_, folder):
+        group.on_root(lambda: _require_room(plan, folder, launch, options.get("config")))
+        plan = replace(plan, cells=group.from_root(partial(lodge, plan, folder)))
+        work = Work(plan, plan.cells[shard[0] :: shard[1]], shard, folder, launch)
+        if launch.get("overwrite"):
+            group.on_root(lambda: mark_outdated(folder, work.cells))
+        session.say(*_heading(work, group))
+        progress = work.go_through(session, is_first_pass=True)
+        while not (progress.interrupted or progress.error) and group.from_root(partial(_has_lost, work, progress)):
+            session.say(f"Results in {folder} were deleted in mid-run: computing them again.")
+            progress = work.go_through(session, is_first_pass=False)
+        if progress.error:
+            raise InputError(progress.error)
+        group.on_root(lambda: _write_table(work))
+        if len(progress.refused) == len(plan.cells):
+            raise InputError(f"none of the sweep's cells can run. Of the first: {progress.refused[0]}")
+        done = [folder_of(work.cells[index], folder) for index in progress.done]
+        return Outcome(plan, folder, shard, done, progress.interrupted)
 
 
-def _refuse(path: Path, reason: str) -> None:
-    from lugt_mpi.results.formats import write_json
-    from lugt_mpi.results.ownership import require_own
+def _heading(work: Work, group: Group) -> list[str]:
+    part = ", shard {} of {}".format(*work.shard) * (work.shard[1] > 1)
+    size = work.plan.ranks_per_run or group.size
+    teams = f", {group.size // size} at a time on {counted(size, 'rank')} each" * (size < group.size)
+    crowded = [OVERSUBSCRIBED] * (group.size > 1 and group.layout.oversubscribed)
+    return [f"{counted(len(work.cells), 'cell')}{part}{teams}, in {work.folder}", *crowded]
 
-    require_own([path / REFUSED])
-    path.mkdir(parents=True, exist_ok=True)
-    write_json(path / REFUSED, {"format_version": FORMAT_VERSION, "reason": reason})
+
+def _has_lost(work: Work, progress: Progress) -> bool:
+    cells = (cell for index, cell in enumerate(work.cells) if index not in progress.refused)
+    return not all((folder_of(cell, work.folder) / RESULT).exists() for cell in cells)
 
 
-def _ending(run: Facts) -> str:
-    if run.status != "converged":
-        return f"{run.ending} after {counted(run.rounds, 'round')}"
-    return " and ".join(counted(int(run.to_tol[f"{unit}s"]), unit) for unit in ("round", "exchange"))
+def _write_table(work: Work) -> None:
+    from lugt_mpi.experiments.runs_table import write_table
+
+    if not (work.folder / SWEEP).exists():
+        write_plan(work.plan, work.folder)
+    write_table(work.folder, among_shards=work.shard[1] > 1)
+
+
+def _require_room(plan: Plan, folder: Path, launch: Options, config_file: str | None) -> None:
+    from lugt_mpi.experiments.runs_table import require_room_for_table
+    from lugt_mpi.results.inputs import require_not_inputs
+    from lugt_mpi.results.ownership import is_own, require_own
+
+    if is_own(folder / RESULT) or is_own(folder / CHECKPOINT):
+        raise InputError(f"{folder} holds a single run: choose another --out")
+    require_own([folder / SWEEP])
+    require_room_for_table(folder)
+    if plan.kind == "paper":
+        require_room_for_paper(folder, not launch.get("no_plot"))
+    # One cell must not replace what another reads.
+    cells = plan.cells if launch.get("overwrite") else []
+    replaced = [folder / RUNS, *(folder_of(cell, folder) / name for cell in cells for name in RUN_FILES)]
+    require_not_inputs(replaced, [*plan.cells, {"config": config_file}])
+
+
+def _shard(options: Options) -> tuple[int, int]:
+    given = options.get("shard") or "0/1"
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", str(given))) or int(match[1]) >= int(match[2]):
+        raise InputError(f"--shard must be I/N with I from 0 to N − 1, not {given!r}")
+    return int(match[1]), int(match[2])
+
+
+def _ranks_per_run(options: Options, group: Group) -> int | None:
+    if (given := options.get("ranks_per_run")) is None:
+        return None
+    try:
+        size = cast(int, check.whole(1, 10**9)(given))
+    except ValueError as error:
+        raise InputError(f"--ranks-per-run must be {error}, not {given!r}") from None
+    if group.size % size:
+        raise InputError(
+            f"--ranks-per-run {size} does not divide the {counted(group.size, 'rank')} of this launch: "
+            f"choose a number that does, or launch with mpirun -n {size * max(1, round(group.size / size))}"
+        )
+    return size

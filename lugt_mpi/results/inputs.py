@@ -26,6 +26,11 @@ def require_not_inputs(replaced: Iterable[Path], options: Iterable[Mapping[str, 
                 )
 
 
+def names_a_file(text: str) -> bool:
+    """Or a folder, in any of the forms that an option may have."""
+    return any(map(os.path.exists, _files(text)))
+
+
 def _texts(value: object) -> list[str]:
     values = value if isinstance(value, list | tuple) else [value]
     return [os.fspath(each) for each in values if isinstance(each, str | Path)]
