@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from lugt_mpi.base.errors import InputError, RankError
 
 if TYPE_CHECKING:
-    from lugt_mpi.api import Result, load, resume, solve
+    from lugt_mpi.api import Result, Sweep, load, resume, solve, sweep
 
-__all__ = ["InputError", "RankError", "Result", "load", "resume", "solve"]
+__all__ = ["InputError", "RankError", "Result", "Sweep", "load", "resume", "solve", "sweep"]
 __version__ = "0.1.0"
 
 

@@ -1,16 +1,21 @@
-"""A run, as a Python program gets it."""
+"""A run and a sweep, as a Python program gets them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import from_data_extra
 from lugt_mpi.engine.figures import Work
-from lugt_mpi.results import HISTORY, RESULT, SOLUTION, Json
+from lugt_mpi.results import CELLS, HISTORY, RESULT, SOLUTION, Json
 from lugt_mpi.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+    from lugt_mpi.experiments.runs_table import RunsTable
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,65 @@ class Result:
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Stationarity and consensus error against rounds."""
-        import msgspec
-
         from lugt_mpi.report.convergence import plot_convergence
 
         if axes is None:
             from matplotlib import pyplot
 
             _, axes = pyplot.subplots()
-        plot_convergence(self.history, msgspec.convert(self.record, Record), axes)
+        plot_convergence(self.history, self._typed_record, axes)
         return axes
+
+    def _repr_html_(self) -> str:
+        from lugt_mpi.report.notebook import run_html
+
+        return run_html(self._typed_record, self.history)
+
+    @property
+    def _typed_record(self) -> Record:
+        import msgspec
+
+        return msgspec.convert(self.record, Record)
+
+
+class Sweep:
+    """What a sweep found. Every rank gets the same."""
+
+    def __init__(self, table: "RunsTable", folder: Path, is_kept: bool = True) -> None:
+        """From a folder that is not kept, all is read at once."""
+        self._table, self._cells = table, folder.absolute() / CELLS
+        self.folder = folder if is_kept else None
+        if not is_kept:
+            self.results = self.results
+
+    @property
+    def finished(self) -> bool:
+        """False while any cell is interrupted or has not begun."""
+        return self._table.finished
+
+    @cached_property
+    def results(self) -> list[Result | None]:
+        """One for each row of the table; None for a cell that has no result."""
+        return [read_result(self._cells / str(row["cell"])) if "ranks" in row else None for row in self._table.rows]
+
+    def table(self) -> "DataFrame":
+        """runs.csv: a row for each run, with the options that vary, its status and its costs."""
+        from lugt_mpi.experiments.runs_table import NUMBERS
+
+        pandas = from_data_extra("pandas", "table()")
+        frame = pandas.DataFrame(self._table.rows, columns=self._table.columns)
+        return frame.astype({name: float for name in NUMBERS if frame[name].dtype == object})
+
+    def __len__(self) -> int:
+        return len(self._table.rows)
+
+    def __repr__(self) -> str:
+        return f"Sweep(runs={len(self)}, varied={self._table.varied}, finished={self.finished}, folder={self.folder!r})"
+
+    def _repr_html_(self) -> str:
+        from lugt_mpi.report.notebook import sweep_html
+
+        return sweep_html(*self._table)
 
 
 def read_result(folder: Path) -> Result:
@@ -48,7 +102,7 @@ def read_result(folder: Path) -> Result:
     from lugt_mpi.results.history import read_history
     from lugt_mpi.results.saved import SavedRun
 
-    saved = SavedRun(Path(folder))
+    saved = SavedRun(folder)
     record, history = saved.record, read_history(saved.folder / HISTORY)
     counts = set(Work._fields) - {"passes", "seconds"}
     history |= {name: history[name].astype(int) for name in counts & history.keys()}
