@@ -3,6 +3,7 @@
 #
 #     sbatch scripts/slurm_sweep.sbatch --config examples/sweep.toml
 #
+# With --ranks-per-run K, each task runs its cells side by side on K ranks each.
 # The array must count from 0 in steps of 1. Results go to $LUGT_OUT, or runs/slurm-JOBID.
 # To repeat only some tasks, set LUGT_OUT, and LUGT_SHARDS to the size of the whole array.
 #SBATCH --job-name=lugt-sweep
