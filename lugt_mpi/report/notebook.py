@@ -38,7 +38,9 @@ def run_html(record: Record, history: dict[str, Array]) -> str:
         "Network": f"{facts.graph}, {counted(facts.agents, 'agent')}",
         **{label: final.get(column) for column, label in FINAL.items()},
     }
-    rows = "".join(_row([label], "th", _cell(value, "td")) for label, value in entries.items() if value is not None)
+    rows = "".join(
+        _row([label], "th", _cell(_text(value), "td")) for label, value in entries.items() if value is not None
+    )
     return _block(f"<table>{rows}</table>{_plot(record, history) if history else ''}")
 
 
@@ -63,9 +65,12 @@ def _row(values: Sequence[object], tag: str, more: str = "") -> str:
 
 
 def _cell(value: object, tag: str) -> str:
-    text = f"{value:.6g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
     side = "left" if isinstance(value, str) else "right"
-    return f'<{tag} style="text-align:{side}">{"" if value is None else html.escape(text)}</{tag}>'
+    return f'<{tag} style="text-align:{side}">{"" if value is None else html.escape(_text(value))}</{tag}>'
+
+
+def _text(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
 
 
 def _plot(record: Record, history: dict[str, Array]) -> str:
