@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Self
 
@@ -76,6 +77,7 @@ class Engine:
         self.position = Position(monitor.capacity)
         self.method_seconds = self.monitor_seconds = 0.0
         self.monitor_spans: list[list[float]] = []
+        self.onlooker: Callable[[Array, int], None] | None = None  # sees the records of x as each round ends
         self._block = monitor.blank_block(1)
         self._marks: list[Array] = []
         self._slice_rounds = 1
@@ -133,7 +135,7 @@ class Engine:
 
     def _slice(self, supervisor: Supervisor) -> Status:
         at, began = self.position, time.perf_counter()
-        rounds = min(at.block_end - at.round, self._slice_rounds)
+        rounds = min(at.block_end - at.round, 1 if self.onlooker else self._slice_rounds)
         marks = self.stepper.play(self._schedule.moves(at.round, at.round + rounds), self._block, self._rows())
         marks[:, -1] += at.seconds
         self._marks.append(marks)
@@ -141,6 +143,8 @@ class Engine:
         played = self._count_method_time(began)
 
         self.wires.settle()
+        if self.onlooker and len(marks):
+            self.onlooker(self._block[0, :, self._rows() - len(marks) : self._rows(), 0], at.round)
         closes = at.round == at.block_end
         verdict = self._close_block(supervisor) if closes else Verdict()
         own_verdict = verdict if self.group.is_root else (0, 0)

@@ -32,6 +32,7 @@ BANDS = (
 CAVEATS = {
     "one process": "Runs in one process measured no communication.",
     "oversubscribed": "Oversubscribed runs had more ranks than cores, so their times include waiting for a core.",
+    "side by side": "Runs side by side may have competed for caches, memory and the network.",
     "emulated": "Emulated runs waited for a modelled link, not a real one.",
 }
 

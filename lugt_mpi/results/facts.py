@@ -49,6 +49,7 @@ class Facts(NamedTuple):
         caveats = {
             "one process": not record.communication_measured,
             "oversubscribed": record.environment.oversubscribed,
+            "side by side": record.environment.runs_at_once > 1,
             "emulated": record.emulated,
             "compiled": record.compiled.from_round == 0,
             "partly compiled": bool(record.compiled.from_round),

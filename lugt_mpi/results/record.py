@@ -104,6 +104,7 @@ class Environment:
     oversubscribed: bool
     platform: str
     versions: dict[str, str]
+    runs_at_once: int = 1  # in its launch
 
 
 @dataclass(kw_only=True)

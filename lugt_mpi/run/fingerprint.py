@@ -33,7 +33,10 @@ def require_same_inputs(then: Fingerprint, now: Fingerprint, folder: Path) -> No
         else:
             same = earlier in (later, None)  # format 1 has no checksum of a class from Python
         if not same:
-            raise InputError(f"the {name} changed since {folder} was started: restore the files, or start a new run")
+            raise InputError(
+                f"the {name} changed since {folder} was started: restore it; or repeat the first command, with "
+                "--overwrite to replace the old results or with another --out to keep them"
+            )
 
 
 def _checksum(method: type[AnyMethod], file: str) -> int | None:

@@ -107,4 +107,6 @@ def _environment(group: Group) -> Environment:
     versions = {"lugt-mpi": __version__, "python": platform.python_version()}
     versions |= {name: sys.modules[name].__version__ for name in REPORTED_PACKAGES if name in sys.modules}
     layout, system = group.layout, f"{platform.system()} {platform.machine()}"
-    return Environment(group.library, list(layout.hosts), layout.cores, layout.oversubscribed, system, versions)
+    return Environment(
+        group.library, list(layout.hosts), layout.cores, layout.oversubscribed, system, versions, group.runs_at_once
+    )
