@@ -10,6 +10,7 @@ from reference import random_data
 
 import lugt_mpi
 from lugt_mpi.report.grouping import group_runs
+from lugt_mpi.report.layout import Layout, Roles
 from lugt_mpi.report.style import literal
 from lugt_mpi.results.saved import find_runs
 
@@ -25,7 +26,8 @@ def solve(**options):
 def series():
     """The runs of each series, by their order."""
     found = group_runs(find_runs(["runs"]))
-    assert len({(literal(each.panel), literal(each.label)) for each in found}) == len(found)
+    assert len({(each.graph, each.label) for each in found}) == len(found)
+    assert len(set(map(literal, Layout(found, Roles()).names().values()))) == len(found)
     return sorted([int(run.folder.name) for run in each.runs] for each in found)
 
 
@@ -95,13 +97,18 @@ def test_a_file_is_known_by_its_content():
     assert labels() == ["data a.npz #1", "data a.npz #2"]
 
 
-def test_stored_parameters_and_code_tell_methods_apart():
+def test_given_parameters_and_code_tell_methods_apart_but_searched_parameters_do_not():
     record = read_result(solve())
-    code = {"fingerprint": record["fingerprint"] | {"method's file": 7}}
-    for index, change in enumerate([{"parameters": {"momentum": 0.3}}, {"parameters": {"momentum": 0.9}}, code], 1):
+    changes = [
+        *({"config": record["config"] | {"param": {"momentum": value}}} for value in (0.3, 0.9)),
+        {"fingerprint": record["fingerprint"] | {"method's file": 7}},
+        {"config": record["config"] | {"seed": 1}, "parameters": {"momentum": 0.47}},
+    ]
+    for index, change in enumerate(changes, 1):
         shutil.copytree("runs/00", f"runs/0{index}")
         Path(f"runs/0{index}/result.json").write_text(json.dumps(record | change))
     assert labels() == ["lu-gt #1", "lu-gt #1, momentum = 0.3", "lu-gt #1, momentum = 0.9", "lu-gt #2"]
+    assert series() == [[0, 4], [1], [2], [3]]
 
 
 def test_one_seed_that_gave_other_data_is_a_variant():

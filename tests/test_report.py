@@ -7,7 +7,14 @@ import numpy as np
 from launching import read_result
 
 import lugt_mpi
+from lugt_mpi.report.diagrams import bound_figure
+from lugt_mpi.report.figures import curves_figure
 from lugt_mpi.report.grouping import group_runs
+from lugt_mpi.report.listings import cost_table
+from lugt_mpi.report.options import ReportOptions
+from lugt_mpi.report.quantities import METRICS
+from lugt_mpi.report.style import render
+from lugt_mpi.report.view import View
 from lugt_mpi.results.saved import find_runs
 
 HOSTILE = r"=<script>$\frac{$ & 100% _x"
@@ -50,13 +57,16 @@ def test_a_report_counts_failures_and_keeps_labels_as_text(cli, here):
     assert "script" not in page.tags
     assert HOSTILE in page.text
     assert "fedlin needs the exact average" in page.text
-    assert len(page.sources) == len(list(here.glob("report/*.pdf"))) == len(list(here.glob("report/*.png"))) == 13
+    assert len(page.sources) == len(list(here.glob("report/*.pdf"))) == len(list(here.glob("report/*.png"))) == 14
+    for figure in here.glob("report/*.pdf"):
+        assert b"/FontFile2" in figure.read_bytes()
+        assert b"/Type3" not in figure.read_bytes()
+        assert len(figure.with_name(f"{figure.stem}-data.csv").read_text().splitlines()) > 1
     assert all(source.startswith("data:image/png") for source in page.sources)
-    assert (
-        r"=\textless{}script\textgreater{}\$\textbackslash{}frac\{\$ \& 100\% \_x"
-        in (here / "report/cost.tex").read_text()
-    )
+    assert r"frac$\{${\char36} \& 100\% \_x" in (here / "report/cost.tex").read_text()
 
+    header = "graph,series,runs,failed,step,rounds,exchanges,bytes,gradients,seconds,failures"
+    assert (here / "report/cost.csv").read_text().startswith(header)
     rows = [row for row in csv.DictReader((here / "report/cost.csv").read_text().splitlines()) if row["runs"] == "3"]
     diverged, tuned = sorted(rows, key=lambda row: row["rounds"])
     assert tuned["series"].startswith("'" + HOSTILE)
@@ -81,24 +91,27 @@ def change_result(folder, **changes):
     Path(folder, "result.json").write_text(json.dumps(read_result(folder) | changes))
 
 
-def costs(cli, *folders):
-    cli("report", *folders, "--out", "report")
-    return list(csv.DictReader(Path("report/cost.csv").read_text().splitlines()))
+def costs(*folders):
+    table = cost_table(View(group_runs(find_runs(folders)), ReportOptions()))
+    return list(csv.DictReader(table.csv().decode().splitlines()))
 
 
 def test_a_run_that_only_dipped_below_the_tolerance_is_a_failure(cli):
     cli(*SMALL, "--out", "run", "--no-plot")
     change_result("run", status="max-rounds")  # as format 1 stores a noisy run: with its costs to the first dip
-    (row,) = costs(cli, "run")
+    (row,) = costs("run")
     assert (row["failed"], row["failures"], row["rounds"], row["seconds"]) == ("1", "1 max-rounds", "", "")
 
 
-def test_curves_with_nothing_to_draw_on_a_logarithmic_axis(cli, here):
+def test_curves_with_nothing_to_draw_on_a_logarithmic_axis(cli):
     cli("--agents", 8, "--topology", "complete", "--local-steps", 1, "--out", "agreed")
     cli(*SMALL, "--step-size", "theory", "--every-iteration", "--rounds", 0, "--out", "unmoved")
     assert not lugt_mpi.load("agreed").history["consensus_error"].any()
-    cli("report", "agreed", "unmoved", "--out", "report")
-    assert {"consensus-error.png", "bound.png"} <= {path.name for path in here.glob("report/*")}
+    view = View(group_runs(find_runs(["agreed", "unmoved"])), ReportOptions())
+    agreed = curves_figure(view, METRICS["consensus_error"], view.cost).figure
+    assert "0 throughout" in [text.get_text() for text in agreed.axes[0].texts]
+    unmoved = bound_figure(view, [each for each in view.series if each.has("bound_left")]).figure
+    assert all(render(figure, "png") for figure in (agreed, unmoved))
 
 
 def test_seeds_that_have_converged_draw_no_floor(cli):

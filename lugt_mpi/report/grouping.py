@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 from lugt_mpi.config import PYTHON_OBJECT
 from lugt_mpi.graphs.families import NAMES, RANDOM
-from lugt_mpi.report.series import Series, natural
-from lugt_mpi.report.style import literal
+from lugt_mpi.report.names import PARAMETER, graph_name, rank_of, value_names
+from lugt_mpi.report.series import Level, Series, natural
+from lugt_mpi.report.style import shortened
 from lugt_mpi.results import GRAPH
 from lugt_mpi.results.facts import Facts
 from lugt_mpi.results.saved import SavedRun
@@ -29,10 +30,25 @@ Traits: TypeAlias = dict[str, Trait]
 def group_runs(runs: list[SavedRun]) -> list[Series]:
     panels = _panels(runs)
     traits = _traits([run.facts for run in runs], panels)
-    grouped = defaultdict(list)
-    for run, panel, label in zip(runs, panels, _labels(traits), strict=True):
-        grouped[panel, label].append(run)
-    return [Series(*key, grouped[key]) for key in sorted(grouped, key=lambda key: list(map(natural, key)))]
+    levels = _levels([own | network for own, network in zip(traits, _networks(runs), strict=True)])
+    series: dict[tuple[str, str], Series] = {}
+    for run, panel, label, own in zip(runs, panels, _labels(traits), levels, strict=True):
+        series.setdefault((panel, label), Series(panel, label, [], own)).runs.append(run)
+    return [series[key] for key in sorted(series, key=lambda key: list(map(natural, key)))]
+
+
+def _networks(runs: list[SavedRun]) -> list[Traits]:
+    """The number of agents, and apart from it the graph: grids of several sizes are all the grid."""
+    sizes_vary = len({run.facts.agents for run in runs}) > 1
+    graphs = [run.facts.topology if _is_family(run.facts) else _graph(run) for run in runs]
+    names = [
+        graph_name(run.facts.topology if sizes_vary and run.facts.topology in NAMES else run.facts.graph)
+        for run in runs
+    ]
+    return [
+        {"agents": Trait(run.facts.agents), "topology": Trait(name, number)}
+        for run, name, number in zip(runs, names, _numbers(names, graphs), strict=True)
+    ]
 
 
 def _panels(runs: list[SavedRun]) -> list[str]:
@@ -44,15 +60,19 @@ def _panels(runs: list[SavedRun]) -> list[str]:
         f"{title} ({given[graph]})" if number and given[graph] != PYTHON_OBJECT else title
         for title, graph, number in zip(titles, graphs, _numbers(titles, graphs), strict=True)
     ]
-    return _told_apart(titles, graphs)
+    return told_apart(titles, graphs)
 
 
 def _graph(run: SavedRun) -> Hashable:
     """A family is one graph, whatever the seed draws. A user's graph is known by its arcs."""
     facts = run.facts
-    if _is_random(facts) or facts.topology in NAMES:
+    if _is_family(facts):
         return facts.graph, facts.topology, facts.agents
     return facts.graph, *(array.tobytes() for array in run.arrays(GRAPH).values())
+
+
+def _is_family(run: Facts) -> bool:
+    return _is_random(run) or run.topology in NAMES
 
 
 def _is_random(run: Facts) -> bool:
@@ -95,7 +115,7 @@ def _reads_rows(run: Facts) -> bool:
 def _options(run: Facts) -> Traits:
     """In the order in which a label names them."""
     values: dict[str, object] = {"name": run.name, "method": run.method}
-    values |= {f"{name} =": value for name, value in run.parameters.items()}
+    values |= {PARAMETER + name: value for name, value in run.given_parameters.items()}
     values |= {"local_steps": run.local_steps, **run.options, "ranks": run.ranks}
     return {name: Trait(value) for name, value in values.items() if name not in NOT_A_DIFFERENCE}
 
@@ -104,22 +124,55 @@ def _identity(traits: Traits) -> str:
     return repr(sorted((name, trait) for name, trait in traits.items() if trait != Trait(None)))
 
 
+def _varying(traits: list[Traits]) -> dict[str, dict[str, Trait]]:
+    """The traits in which the runs differ, each with its values by their repr."""
+    found = {
+        name: {repr(trait): trait for trait in (own.get(name, Trait(None)) for own in traits)}
+        for name in dict.fromkeys(name for own in traits for name in own)
+    }
+    return {name: values for name, values in found.items() if len(values) > 1}
+
+
 def _labels(traits: list[Traits]) -> list[str]:
     """A label names only the traits in which the runs differ."""
-    words: dict[str, dict[str, str]] = {}
-    for name in dict.fromkeys(name for own in traits for name in own):
-        found = {repr(trait): trait for trait in (own.get(name, Trait(None)) for own in traits)}
-        if len(found) > 1:
-            words[name] = dict(zip(found, _in_words(name, list(found.values())), strict=True))
+    words = {
+        name: dict(zip(found, _as_typed(name, list(found.values())), strict=True))
+        for name, found in _varying(traits).items()
+    }
     labels = [
         ", ".join(filter(None, (words[name][repr(trait)] for name, trait in own.items() if name in words)))
         or str(own["method"].value)
         for own in traits
     ]
-    return _told_apart(labels, list(map(_identity, traits)))
+    return told_apart(labels, list(map(_identity, traits)))
 
 
-def _in_words(name: str, traits: list[Trait]) -> list[str]:
+def _levels(traits: list[Traits]) -> list[dict[str, Level]]:
+    levels = {
+        name: dict(zip(found, _in_print(name, list(found.values())), strict=True))
+        for name, found in _varying(traits).items()
+    }
+    return [{name: found[repr(own.get(name, Trait(None)))] for name, found in levels.items()} for own in traits]
+
+
+def _in_print(name: str, traits: list[Trait]) -> list[Level]:
+    """Proper names, unless two would then read the same."""
+    texts = _texts(name, traits)
+    names = [
+        [words + f" #{trait.number}" * bool(trait.number) for words in value_names(name, trait.value, text)]
+        for trait, text in zip(traits, texts, strict=True)
+    ]
+    if len({words for words, _ in names}) < len(names):
+        names = [[words] * 2 for words in _as_typed(name, traits)]
+    order = sorted(range(len(traits)), key=lambda index: (rank_of(name, traits[index].value), natural(names[index][0])))
+    numbers = [value if isinstance(value, int | float) and not isinstance(value, bool) else None for value, _ in traits]
+    return [
+        Level(order.index(index), texts[index], words, short, numbers[index])
+        for index, (words, short) in enumerate(names)
+    ]
+
+
+def _texts(name: str, traits: list[Trait]) -> list[str]:
     """Paths and numbers are cut short unless two would then read the same."""
     values = [trait.value for trait in traits]
     whole = [str(value).replace(PYTHON_OBJECT, "from Python") for value in values]
@@ -127,17 +180,22 @@ def _in_words(name: str, traits: list[Trait]) -> list[str]:
         f"{value:g}" if isinstance(value, float) else text if name == "name" else Path(text).name
         for value, text in zip(values, whole, strict=True)
     ]
-    lead = {"name": "", "method": "", "local_steps": "T_o = "}.get(name, name.replace("_", " ") + " ")
+    return short if len(set(short)) == len(set(whole)) else whole
+
+
+def _as_typed(name: str, traits: list[Trait]) -> list[str]:
+    lead = name.removeprefix(PARAMETER).replace("_", " ") + (" = " if name.startswith(PARAMETER) else " ")
+    lead = {"name": "", "method": "", "local_steps": "T_o = "}.get(name, lead)
     return [
         ("" if trait == Trait(None) else lead + ("generated" if trait.value is None else text))
         + f" #{trait.number}" * bool(trait.number)
-        for trait, text in zip(traits, short if len(set(short)) == len(set(whole)) else whole, strict=True)
+        for trait, text in zip(traits, _texts(name, traits), strict=True)
     ]
 
 
-def _told_apart(texts: list[str], things: Sequence[Hashable]) -> list[str]:
-    """Number the texts that would read the same for different things. In front, as a figure cuts long ones short."""
-    numbers = _numbers(list(map(literal, texts)), things)
+def told_apart(texts: list[str], things: Sequence[Hashable]) -> list[str]:
+    """Number the texts that would read the same for different things."""
+    numbers = _numbers(list(map(shortened, texts)), things)
     return [f"#{number} {text}" if number else text for text, number in zip(texts, numbers, strict=True)]
 
 

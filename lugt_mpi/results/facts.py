@@ -6,7 +6,7 @@ from lugt_mpi.config import Config
 from lugt_mpi.results.record import Record
 
 DEFAULTS = Config().saved()  # for the options that an earlier version did not have
-COSTS = ("rounds", "exchanges", "bytes", "gradients", "seconds")
+COSTS = ("rounds", "exchanges", "bytes", "gradients", "seconds", "passes")
 
 
 class Fingerprint(NamedTuple):
@@ -21,7 +21,8 @@ class Facts(NamedTuple):
     status: str
     ending: str  # the status, or "stalled"
     rounds: int
-    to_tol: dict[str, float]  # each of COSTS; empty unless the run converged
+    exchanges: int
+    to_tol: dict[str, float]  # those of COSTS that its version counted; empty unless the run converged
     step_size: float | None
     name: str | None
     method: str
@@ -31,6 +32,7 @@ class Facts(NamedTuple):
     every_iteration: bool
     options: dict[str, object]  # all of them, with the defaults that depend on others filled in
     parameters: dict[str, float]  # the method's
+    given_parameters: dict[str, float]  # those that were neither searched nor left to their defaults
     own_objective: bool
     topology: str  # as it was given
     graph: str  # as it is called
@@ -38,19 +40,22 @@ class Facts(NamedTuple):
     mixing_rate: float
     ranks: int
     seconds: dict[str, float]
+    clock: str  # of the history's seconds: measured, emulated or simulated
     time_caveats: list[str]
-    columns: list[str]  # of the history
     history_rows: int
     fingerprint: Fingerprint
 
     @classmethod
     def of(cls, record: Record) -> Self:
         config, problem, sums, status = record.config, record.problem, record.fingerprint, record.status
+        clock = "simulated" if config.get("clock") == "simulated" else "emulated" if record.emulated else "measured"
+        to_tol = {cost: getattr(record, f"{cost}_to_tol") for cost in COSTS}
         caveats = {
             "one process": not record.communication_measured,
             "oversubscribed": record.environment.oversubscribed,
             "side by side": record.environment.runs_at_once > 1,
-            "emulated": record.emulated,
+            "emulated": clock == "emulated",
+            "simulated": clock == "simulated",
             "compiled": record.compiled.from_round == 0,
             "partly compiled": bool(record.compiled.from_round),
         }
@@ -67,8 +72,9 @@ class Facts(NamedTuple):
             status=status,
             ending="stalled" if record.stalled else status,
             rounds=record.rounds,
+            exchanges=record.exchanges,
             # A noisy run may have dipped below the tolerance once, and have these costs although it went on.
-            to_tol={cost: getattr(record, f"{cost}_to_tol") for cost in COSTS if status == "converged"},
+            to_tol={cost: value for cost, value in to_tol.items() if value is not None and status == "converged"},
             step_size=record.step_size,
             name=config["name"],
             method=record.method,
@@ -78,6 +84,7 @@ class Facts(NamedTuple):
             every_iteration=config["every_iteration"],
             options=DEFAULTS | config | settled,
             parameters=record.parameters,
+            given_parameters=config.get("param") or {},
             own_objective=problem.rows is None,
             topology=config["topology"],
             graph=record.network.name,
@@ -85,8 +92,8 @@ class Facts(NamedTuple):
             mixing_rate=record.mixing_rate,
             ranks=record.ranks,
             seconds=vars(record.seconds),
+            clock=clock,
             time_caveats=[caveat for caveat, applies in caveats.items() if applies],
-            columns=list(record.final or ()),
             history_rows=record.history_rows,
             fingerprint=Fingerprint(
                 sums["data"],
