@@ -115,7 +115,9 @@ def test_compression_is_judged_in_bytes(add):
     assert said() == [
         "Top-2 was best, reaching a tolerance of 1e-12 in 20 kB. The next, uncompressed, took 5 times that: 100 kB."
     ]
-    assert said(x_axis="rounds")[0].startswith("Uncompressed was best")
+    add(900, size=100, compress="top-k:2", consensus_step=0.1)
+    assert len(said()) == 1  # it is a choice, and makes no case of its own
+    assert said(x_axis="rounds")[0].startswith("Uncompressed")
 
 
 def test_times_of_different_kinds_never_compete(add):

@@ -1,8 +1,10 @@
 """Which of the options that vary makes a panel, which a colour and which a line style."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from typing import NamedTuple, TypeAlias
 
+from lugt_mpi.config import METHOD, Config
 from lugt_mpi.report.colours import method_colours, palette
 from lugt_mpi.report.grouping import told_apart
 from lugt_mpi.report.names import PARAMETER, method_name
@@ -15,8 +17,8 @@ Key: TypeAlias = tuple[int, ...]  # the places of a series' values, for some opt
 # problem or the network, and settings compete only under the same conditions.
 CHOICES = (
     *("method", "name", "compress", "asynchronous", "local_steps", "batch_size", "gossip", "weights", PARAMETER),
-    *("variance_reduction", "schedule", "step_size", "eta", "alpha", "precondition", "rounds", "reference", "ranks"),
-    "variant",
+    *(each.name for each in fields(Config) if each.metadata["group"] == METHOD),
+    *("rounds", "reference", "ranks", "variant"),
 )
 FIRST_CONDITIONS = ("data", "problem", "agents", "topology")  # others often follow from these
 MOST_STYLES = 3  # more are hard to tell apart, and get panels if those are free

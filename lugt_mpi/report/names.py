@@ -80,6 +80,7 @@ VALUES: dict[str, dict[object, str]] = {
     "batch_size": {None: "full batch"},
     "bandwidth": {None: "unlimited bandwidth"},
     "gradient_time": {None: "measured gradient time"},
+    "consensus_step": {None: ""},
     "rounds": {None: "unlimited rounds"},
     "data": {None: "generated data"},
     "asynchronous": {False: "synchronous"},
