@@ -102,20 +102,20 @@ def _conclude(outcome: "Outcome", options: Options, session: Session) -> int:
 def _report(options: Options, session: Session) -> int:
     def write() -> None:
         from lugt_mpi.experiments.sweep import refusals
+        from lugt_mpi.report.contents import write_report
         from lugt_mpi.report.grouping import group_runs
-        from lugt_mpi.report.page import write_report
-        from lugt_mpi.report.tables import cost_table
+        from lugt_mpi.report.options import ReportOptions
+        from lugt_mpi.report.view import View
         from lugt_mpi.results.folder import Folder
         from lugt_mpi.results.saved import find_runs
 
-        series = group_runs(find_runs(options["folders"]))
+        view = View(group_runs(find_runs(options["folders"])), ReportOptions.among(options))
         first = Path(options["folders"][0])
         folder = Folder(options.get("out") or (first.parent if first.is_file() else first) / "report")
         try:
-            page = write_report(series, folder.path, refusals(options["folders"]))
+            session.say(*write_report(view, folder.path, refusals(options["folders"])))
         finally:
             folder.release()
-        session.say(*cost_table(series).lines(), "", f"Wrote {page}, with its figures and tables beside it.")
 
     session.group.on_root(write)
     return SUCCESS

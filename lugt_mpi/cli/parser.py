@@ -89,6 +89,9 @@ def _parser(command: str) -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"lugt-mpi {__version__}")
     if command == "report":
+        from lugt_mpi.report.options import add_report_options
+
+        add_report_options(parser)
         parser.add_argument("folders", nargs="+", metavar="DIR", help="folders of runs or sweeps")
         parser.add_argument("--out", metavar="DIR", help="where to write (default: report/ in the first folder)")
     elif command == "resume":

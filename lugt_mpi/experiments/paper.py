@@ -9,7 +9,7 @@ from lugt_mpi.results.record import Options
 
 if TYPE_CHECKING:
     from lugt_mpi.report.page import Page
-    from lugt_mpi.report.series import Series
+    from lugt_mpi.report.view import View
 
 AGENTS = 25
 TOLERANCE = 1e-16
@@ -39,15 +39,18 @@ def require_room_for_paper(folder: Path, draw: bool) -> None:
 
     tables, figures = ["table1", *["time"] * draw], FIGURES * draw
     names = [*product(tables, ("csv", "tex")), *product(figures, ("png", "pdf"))]
-    require_room(folder, map(".".join, names))
+    require_room(folder, [*map(".".join, names), *(f"{name}-data.csv" for name in figures)])
 
 
 def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
     """Write the table, the figures and the page, and return what to print."""
-    from lugt_mpi.report import figures
-    from lugt_mpi.report.page import Page, add_times, caveats
-    from lugt_mpi.report.series import Series
+    from lugt_mpi.report.contents import add_graphs, add_times
+    from lugt_mpi.report.findings import caveats
+    from lugt_mpi.report.grouping import group_runs
+    from lugt_mpi.report.options import ReportOptions
+    from lugt_mpi.report.page import Page
     from lugt_mpi.report.tables import Table
+    from lugt_mpi.report.view import View
     from lugt_mpi.results.saved import SavedRun
 
     runs = [SavedRun(cell) for cell in cells]
@@ -65,10 +68,7 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
         _finding(graph, [run.to_tol.get("rounds") for run, _ in pairs if run.topology == graph])
         for graph in FIRST_STEPS
     ]
-    published, found = (
-        [Series(run.facts.graph, f"T_o = {run.facts.local_steps}", [run]) for run in side]
-        for side in (runs[::2], runs[1::2])
-    )
+    published, found = (View(group_runs(side), ReportOptions()) for side in (runs[::2], runs[1::2]))
 
     page = Page(folder, "Gradient tracking with local updates: the paper's experiment")
     tol = runs[0].facts.tol
@@ -77,30 +77,30 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
     )
     page.table(table)
     if draw:
-        _figure(page, "figure1", "Figure 1, at the published steps", published, "round")
-        _figure(page, "figure1-found", "Figure 1, at the steps found here", found, "round")
+        _figure(page, "figure1", "Figure 1, at the published steps", published, "rounds")
+        _figure(page, "figure1-found", "Figure 1, at the steps found here", found, "rounds")
         if runs[0].facts.ranks > 1 or "emulated" in runs[0].facts.time_caveats:
-            _figure(page, "figure1-seconds", "Figure 1 against time", published, "seconds", caveats(published))
+            _figure(page, "figure1-seconds", "Figure 1 against time", published, "seconds", caveats(published.series))
         add_times(page, published)
-        page.section("Graphs")
-        page.figure("graphs", figures.graphs_figure(published), "The four graphs")
+        add_graphs(page, published)
     return [
         "",
         *table.lines(),
         "",
         "At the published steps:",
         *findings,
-        caveats(published),
+        caveats(published.series),
         "",
         f"Wrote {page.write()}",
     ]
 
 
-def _figure(page: "Page", name: str, title: str, series: "list[Series]", along: str, about: str = "") -> None:
-    from lugt_mpi.report.figures import error_figure
+def _figure(page: "Page", name: str, title: str, view: "View", cost: str, about: str = "") -> None:
+    from lugt_mpi.report.figures import curves_figure
+    from lugt_mpi.report.quantities import COSTS, METRICS
 
     page.section(title, about)
-    page.figure(name, error_figure(series, along), title)
+    page.chart(name, curves_figure(view, METRICS["stationarity"], COSTS[cost]), title)
 
 
 def _finding(graph: str, rounds: list[float | None]) -> str:

@@ -21,9 +21,9 @@ def write_advice(advice: Advice, folder: Path, draw: bool) -> list[str]:
     """Write the files, and return what to print."""
     finite = [each for each in advice.ranked if math.isfinite(each.seconds)]
     if draw:
-        curves: dict[str, list[tuple[int, float]]] = {}
+        curves: dict[tuple[str, str], list[tuple[int, float]]] = {}
         for each in sorted(finite, key=lambda each: (each.method, each.gossip, each.local_steps)):
-            curves.setdefault(f"{Path(each.method).name}, {each.gossip}", []).append((each.local_steps, each.seconds))
+            curves.setdefault((each.method, each.gossip), []).append((each.local_steps, each.seconds))
         save(time_figure(curves), folder / ADVICE_PLOT)
     candidates = [{**asdict(each), "predicted_seconds": each.seconds} for each in advice.ranked]
     write_json(
