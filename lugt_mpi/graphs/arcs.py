@@ -25,6 +25,20 @@ class Arcs(NamedTuple):
         order = np.lexsort((senders, receivers))
         return cls(len(nodes), receivers[order], senders[order])
 
+    @classmethod
+    def union(cls, each: "list[Arcs]") -> "Arcs":
+        if len(each) == 1:
+            return each[0]
+        return cls(each[0].agents, *np.divmod(np.unique(np.concatenate([arcs._keys for arcs in each])), each[0].agents))
+
+    def places_of(self, some: "Arcs") -> Array:
+        return self._keys.searchsorted(some._keys)
+
+    @property
+    def _keys(self) -> Array:
+        keys: Array = self.receivers * self.agents + self.senders
+        return keys
+
     def where(self, kept: Array) -> "Arcs":
         return Arcs(self.agents, self.receivers[kept], self.senders[kept])
 

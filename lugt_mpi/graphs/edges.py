@@ -135,7 +135,7 @@ def edge_list(rows: list[Row], table: Table, directed: bool, size: int | None) -
         is_longer = all(len(cells) == len(header.names) + 1 and cells[-1] for cells in below)
         if len(below) > 2 and is_longer and _counts_rows([cells[0] for cells in below]):
             raise InputError(f"{path}: the rows have more cells than the header, perhaps an index. Name every column")
-        edges = [_edge_under(header, row, path) for row in rows[header.row + 1 :]]
+        edges = [edge_under(header, row, path) for row in rows[header.row + 1 :]]
     else:
         _require_no_scatter(rows, path)
         edges = [_bare_edge(row, path) for row in rows]
@@ -179,7 +179,7 @@ def _is_zero(cell: str) -> bool:
     return float(plain_number(cell, ".") or plain_number(cell, ",") or 1) == 0
 
 
-def _edge_under(header: Header, row: Row, path: str) -> Edge:
+def edge_under(header: Header, row: Row, path: str) -> Edge:
     cells, names = row.cells, header.names
     if len(cells) != len(names) and len(filled := list(filter(None, cells))) == sum(map(bool, names)):
         remaining = iter(filled)  # aligned with tabs

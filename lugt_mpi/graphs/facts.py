@@ -9,6 +9,25 @@ class Node:
     label: str
 
 
+@dataclass
+class Span:
+    least: float
+    median: float
+    most: float
+
+
+@dataclass
+class LinkFacts:
+    """Of a described network, in seconds and bits a second."""
+
+    latency: Span | None  # None if there are no links
+    bandwidth: Span | None  # of the links that have a limit
+    uplink: float | None
+    jitter: float
+    digest: str  # of each link, and of what was said of the agents' speeds
+    remarks: list[str]
+
+
 @dataclass(kw_only=True)
 class NetworkFacts:
     name: str
@@ -22,3 +41,4 @@ class NetworkFacts:
     gossip_rate: float  # λ of a whole `mix`
     digest: str
     remarks: list[str] = field(default_factory=list)  # on what was read, as sentences
+    links: LinkFacts | None = None

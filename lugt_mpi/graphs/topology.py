@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from itertools import islice
 from numbers import Integral
 from typing import NamedTuple
 
 import networkx as nx
+import numpy as np
 
+from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError, unknown
 from lugt_mpi.base.units import counted, listed
 from lugt_mpi.graphs import families
@@ -21,10 +24,27 @@ class Topology(NamedTuple):
     nodes: list[Node] | None  # which node of the user's graph each agent is
     product_columns: int | None  # set if the graph is a product of its rows and its columns
     remarks: tuple[str, ...]  # on what the user's graphs held, and what was left out
+    own: tuple[nx.Graph, ...]  # the user's graphs, with their attributes
+    agent_at: dict[Hashable, int]  # each of their nodes
+    left_out: list[Node]  # by --largest-part
 
     @property
     def agents(self) -> int:
         return self.phases[0].agents
+
+    def name_of(self, agent: int) -> str:
+        return self.nodes[agent].label if self.nodes else str(agent)
+
+    def coordinates(self) -> Array:
+        """Each agent's longitude and latitude, as the Topology Zoo gives them; NaN if it has none."""
+        found = np.full((self.agents, 2), np.nan)
+        for node, attributes in (pair for graph in self.own for pair in graph.nodes(data=True)):
+            named = {str(name).lower(): value for name, value in attributes.items()}
+            with suppress(KeyError, TypeError, ValueError):
+                east, north = float(named["longitude"]), float(named["latitude"])
+                if abs(east) <= 360 and abs(north) <= 90:
+                    found[self.agent_at[node]] = east, north
+        return found
 
 
 def parts_of(topology: object) -> list[object]:
@@ -76,12 +96,17 @@ def build_topology(
     if "shape" in facts:
         name = "{}×{} {}".format(*facts["shape"], name.split(":")[0])
         name += "" if facts["is_product"] else " with a short last row"
+    agent_at = {node: agent for agent, node in enumerate(nodes)} if own else {}
+    whole = [graph for graph, _ in given.values()]
     return Topology(
         name,
         [Arcs.of(graph, nodes) for graph in graphs],
         _describe_nodes(nodes, list(own.values())) if own else None,
         facts["shape"][1] if facts.get("is_product") else None,
         tuple(remarks),
+        tuple(own.values()),
+        agent_at,
+        _describe_nodes([node for graph in whole for node in graph if node not in agent_at], whole),
     )
 
 
