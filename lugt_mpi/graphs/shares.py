@@ -28,6 +28,13 @@ class Share(NamedTuple):
     def stack_rows(self) -> int:
         return self.own_rows + sum(self.sources.values())
 
+    def row(self, index: int) -> "Share":
+        """One row alone, with the sum of its weights on its own vector and 0 on those that it would receive."""
+        entries = self.weights[:, self.starts[index] : self.starts[index + 1]]
+        weights, count = np.zeros_like(entries), entries.shape[1]
+        weights[:, 0] = entries.sum(axis=1)
+        return Share(np.array([0, count]), np.arange(count), weights, {0: count - 1}, {}, self.outgoing[:0], 0)
+
 
 def cut(matrices: tuple[Weights, ...], bounds: Array) -> Iterator[Share]:
     """The share of each rank in turn; rank r holds the agents from bounds[r] up to bounds[r + 1]."""

@@ -1,5 +1,6 @@
 """The matrices that a run mixes by, each cut into the ranks' shares and connected to the neighbouring ranks."""
 
+import copy
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import pairwise
@@ -70,6 +71,18 @@ class Layers:
     def own_arcs(self) -> int | None:
         """Their number, if a method has asked for them."""
         return len(self.arcs.weights) if "arcs" in vars(self) else None
+
+    def alone(self, index: int) -> "Layers":
+        """For timing this rank's agent with that index. It weighs as many rows as ever, but hears from no one."""
+        alone = copy.copy(self)
+        alone._group, alone.each = Group(), [Layer(share.row(index), None) for share, _ in self.each]
+        if "arcs" in vars(self):
+            layer, degrees, weights = self.arcs
+            first, degree = int(degrees[:index].sum()), int(degrees[index])
+            alone.arcs = OwnArcs(layer, degrees[index : index + 1], weights[first : first + degree])
+            own = np.arange(degree)
+            alone.each[layer] = Layer(Share(np.arange(degree + 1), own, np.ones((1, degree)), {}, {}, own[:0], 0), None)
+        return alone
 
     def _undirected_matrix(self) -> Weights:
         assert self.mixing
