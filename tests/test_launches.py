@@ -70,6 +70,9 @@ def test_the_main_job_on_25_ranks(here):
     assert (printed.count("Converged"), printed.count("\r")) == (1, 0)
     crowded = result["environment"]["cores"] < 25
     assert result["environment"]["oversubscribed"] == ("Ranks outnumber cores" in printed) == crowded
+    if crowded:  # the assumed link alone takes 101 µs an exchange
+        assert "with a core for each agent, simulated on links of 100 µs and 1 Gbit/s" in printed
+        assert 101e-6 < result["estimate"]["seconds"] / result["exchanges"] < 500e-6
 
     ranks = list(csv.DictReader((folder / "ranks.csv").read_text().splitlines()))
     assert (ranks[0]["neighbours"], ranks[12]["neighbours"]) == ("1 5", "7 11 13 17")
@@ -164,6 +167,15 @@ def test_an_emulated_link_takes_what_its_model_says(here, ranks):
     # A busy machine delays some exchanges, but not the typical one by the 5 ms that counting either part twice adds.
     assert 0.009 < result["exchange_seconds"]["median"] < 0.0145
     assert result["final"]["objective"] == pytest.approx(solve(**options).record["final"]["objective"], rel=1e-12)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_links_are_between_agents_whichever_ranks_hold_them(here, ranks):
+    options = {"agents": 16, "topology": "complete", "rounds": 10, "step_size": 1e-5, "gradient_time": "1ms"}
+    result = run_product("run", mpirun(ranks), bandwidth="128kbit", **options)  # 10 ms for one agent's message
+    modelled = 20 * 0.01 + 51 * 0.001
+    assert result["model"]["seconds"] == pytest.approx(modelled)
+    assert modelled <= result["final"]["seconds"] < 4 * modelled  # eight agents on one link would take 6.6 times
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.engine.clock import Clock
 from lugt_mpi.engine.figures import MARK_WIDTH, Figures, Work
 from lugt_mpi.engine.monitor import Monitor
 from lugt_mpi.engine.schedule import Schedule
@@ -70,11 +71,17 @@ class Engine:
     """
 
     def __init__(
-        self, group: Group, stepper: Stepper, schedule: Schedule, monitor: Monitor, expected_rounds: float = 0
+        self,
+        group: Group,
+        stepper: Stepper,
+        schedule: Schedule,
+        monitor: Monitor,
+        expected_rounds: float = 0,
+        clock: Clock | None = None,
     ) -> None:
         self.group, self.stepper, self.wires = group, stepper, stepper.wires
-        self._schedule, self._monitor, self._expected_rounds = schedule, monitor, expected_rounds
-        self.position = Position(monitor.capacity)
+        self.schedule, self._monitor, self._expected_rounds = schedule, monitor, expected_rounds
+        self.clock, self.position = clock, Position(monitor.capacity)
         self.method_seconds = self.monitor_seconds = 0.0
         self.monitor_spans: list[list[float]] = []
         self.onlooker: Callable[[Array, int], None] | None = None  # sees the records of x as each round ends
@@ -85,7 +92,7 @@ class Engine:
         group.barrier()
         self.began = time.perf_counter()
         with np.errstate(all="ignore"):
-            stepper.begin()
+            (clock or stepper).begin()
         self._count_method_time(self.began)
 
     def __enter__(self) -> Self:
@@ -116,6 +123,8 @@ class Engine:
         self.position = position = snapshot.position
         self.stepper.restore(snapshot.arrays)
         self.stepper.tally.reset(snapshot.counts)
+        if self.clock:
+            self.clock.restore(snapshot.arrays, position.seconds)
         self._marks = [np.array(position.marks).reshape(-1, MARK_WIDTH)]
         self._block = self._monitor.blank_block(len(self._records_until(position.block_end)))
         if snapshot.pending is not None:
@@ -127,17 +136,23 @@ class Engine:
         forecast, reach = math.inf if at.rounds_left is None else at.rounds_left, FORECAST_REACH * at.round
         growth = max(FIRST_BLOCK, at.round // 2, min(reach, self._expected_rounds / 2))
         wanted = min(growth, max(forecast, SHORTEST_BLOCK * at.round))
-        at.block_end = min(last_round, self._schedule.block_end(at.round, wanted, at.capacity))
+        at.block_end = min(last_round, self.schedule.block_end(at.round, wanted, at.capacity))
         self._block = self._monitor.blank_block(len(self._records_until(at.block_end)))
 
         ahead = max(self._expected_rounds - at.round, min(forecast, reach))
-        self.stepper.look_ahead(at.round, min(ahead, (self._schedule.last_round or math.inf) - at.round))
+        self.stepper.look_ahead(at.round, min(ahead, (self.schedule.last_round or math.inf) - at.round))
 
     def _slice(self, supervisor: Supervisor) -> Status:
+        if self.clock:
+            self.clock.look_ahead()
         at, began = self.position, time.perf_counter()
         rounds = min(at.block_end - at.round, 1 if self.onlooker else self._slice_rounds)
-        marks = self.stepper.play(self._schedule.moves(at.round, at.round + rounds), self._block, self._rows())
-        marks[:, -1] += at.seconds
+        moves = self.schedule.moves(at.round, at.round + rounds)
+        if self.clock:
+            marks = self.clock.play(moves, self._block, self._rows(), at.seconds + time.perf_counter() - began)
+        else:
+            marks = self.stepper.play(moves, self._block, self._rows())
+            marks[:, -1] += at.seconds
         self._marks.append(marks)
         at.round += rounds
         played = self._count_method_time(began)
@@ -175,7 +190,7 @@ class Engine:
         return sum(map(len, self._marks))
 
     def _records_until(self, end: int) -> Array:
-        return self._schedule.recorded_rounds(self.position.block_start, end)
+        return self.schedule.recorded_rounds(self.position.block_start, end)
 
     def _count_method_time(self, began: float) -> float:
         now = time.perf_counter()

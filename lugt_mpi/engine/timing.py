@@ -8,7 +8,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.memory import peak_memory
 from lugt_mpi.engine.loop import Engine
-from lugt_mpi.network.wires import DURATION_BINS
+from lugt_mpi.network.wires import DURATION_BINS, Channel
 from lugt_mpi.results.record import Straggler
 
 # A straggler computes this much longer than the typical other rank, and the excess is this share of the loop.
@@ -55,7 +55,9 @@ def rank_times(engine: Engine, probe: bool) -> RankTimes:
     method_seconds, monitor_seconds = engine.method_seconds, engine.monitor_seconds
     wire = None
     if probe:
-        wire = min(wires.seconds, sum(each.exchanges * wires.bare_seconds(each) for each in channels if each.exchanges))
+        wire = min(
+            wires.seconds, sum(each.exchanges * _bare_seconds(engine, each) for each in channels if each.exchanges)
+        )
     neighbours = {rank for share, _ in wires.layers.each for rank in (*share.sources, *share.destinations)}
     return RankTimes(
         group.rank,
@@ -75,6 +77,11 @@ def rank_times(engine: Engine, probe: bool) -> RankTimes:
         quantile(wires.durations, 0.99),
         peak_memory(),
     )
+
+
+def _bare_seconds(engine: Engine, channel: Channel) -> float:
+    seconds = engine.wires.bare_seconds(channel)
+    return max(seconds, engine.clock.link_seconds(channel.message)) if engine.clock and engine.clock.waits else seconds
 
 
 def quantile(counts: Array, share: float) -> float | None:

@@ -40,7 +40,7 @@ def advise(options: Options, session: Session) -> None:
         if name in options:
             raise InputError(f"advise finds the step for full gradients itself: drop {flag_of(name)}")
     cells, launch = group.from_root(lambda: expand(CANDIDATES | options, group.size))
-    configs = [Config.of(cell | launch) for cell in cells]
+    configs = [Config.of(cell | launch | {"clock": "real"}) for cell in cells]  # its trials are timed as they run
     first = configs[0]
     if not first.tol or len({(config.seed, config.topology) for config in configs}) > 1:
         raise InputError("advise needs one --topology, one --seed and a --tol above 0")

@@ -61,9 +61,12 @@ class Trial:
 
 
 def measure_link(setting: Setting) -> LinkSpeed:
-    """From bare exchanges of a short and of a long message."""
-    config, group, layers = setting.config, setting.group, setting.system.layers
-    wires = Wires(group, layers, config.latency, config.bandwidth)
+    """The typical one of a described network; else from bare exchanges of a short and of a long message."""
+    if links := setting.network.links:
+        latency, bandwidth = links.latency, links.bandwidth
+        return LinkSpeed(latency.median if latency else 0.0, bandwidth.median if bandwidth else math.inf)
+    group, layers = setting.group, setting.system.layers
+    wires = Wires(group, layers)
     rows = np.array([max(layers.each[0].share.sources.values(), default=1)], dtype=float)
     group.maximum(rows)
     width = max(2, LARGE_MESSAGE // int(rows[0]))
@@ -80,7 +83,7 @@ def time_rounds(
 ) -> RoundCost:
     """Real rounds on the real links, for about so many `seconds`."""
     group, trial = setting.group, Trial(setting, session)
-    engine, stepper, _ = assemble(setting, parameters, Jit("on" if compiled else "off"), None)
+    engine, stepper, *_ = assemble(setting, parameters, Jit("on" if compiled else "off"), None)
     with engine:
         engine.run(1, trial)  # to warm up
         before = np.array([engine.method_seconds, engine.wires.seconds, stepper.tally.exchanges])
@@ -98,7 +101,7 @@ def run_to_tolerance(
     setting: Setting, session: Session, parameters: Mapping[str, float], compiled: bool, most_rounds: int
 ) -> Arrival | None:
     """On links that are not slowed down."""
-    fast = replace(setting, config=replace(setting.config, latency=0.0, bandwidth=None))
+    fast = replace(setting, scenario=None)
     assembly = assemble(fast, parameters, Jit("on" if compiled else setting.config.jit), None)
     trial = Trial(fast, session, assembly)
     with assembly.engine as engine:

@@ -1,43 +1,41 @@
-"""Make a fast link behave like a slow one, with no privileges."""
+"""Make a fast network behave like a slow one, with no privileges: wait for the timetable."""
 
 import os
 import time
 
-import numpy as np
-
-from lugt_mpi.network.group import Neighbours, Transfer
+from lugt_mpi.network.timetable import TICKS, Message, Timetable
 
 OVERSLEEP = 2e-4  # what the kernel may add to a sleep; this last stretch is polled instead
 
 
-class SlowLinks:
-    """A link from each neighbour, which carries one message at a time and then delays it.
+class Emulation:
+    """Holds a rank back until the last of its agents would have worked, or heard from its neighbours.
 
-    The links work side by side, so an exchange ends when the last of its messages has arrived.
+    Each wait is until a time since the run began, so a rank that was held up catches up, and no error adds up.
     """
 
-    def __init__(self, latency: float, bandwidth: float | None, neighbours: Neighbours | None, sources: int) -> None:
-        """`neighbours` share this rank's clock and say when they sent. Without, they count as sending with it."""
-        self._latency, self._seconds_per_byte = latency, 8 / bandwidth if bandwidth else 0.0
-        self._own_start = np.zeros(1)
-        self._starts = np.zeros(sources) if neighbours else self._own_start
-        self._tell_start = neighbours.allgather(self._own_start, self._starts) if neighbours else None
-        self._busy_until = np.zeros(sources)
+    def __init__(self, timetable: Timetable, own: range, elapsed: float) -> None:
+        """The run has taken `elapsed` seconds by now."""
+        self._timetable, self._began = timetable, time.perf_counter() - elapsed
+        self._own = timetable.times[own.start : own.stop]
 
-    def slow_down(self, transfer: Transfer | None, message_bytes: list[int]) -> Transfer:
-        on_the_link = self._seconds_per_byte * np.array(message_bytes)
+    def work(self, gradients: float) -> None:
+        self._timetable.work(gradients)
+        self._wait_until(self._own.max())
 
-        def delayed() -> None:
-            self._own_start[0] = time.monotonic()
-            if transfer:
-                transfer()
-            if self._tell_start:
-                self._tell_start()
-            self._busy_until = np.maximum(self._busy_until, self._starts) + on_the_link
-            arrival = self._busy_until.max(initial=0) + self._latency
-            if (early := arrival - time.monotonic() - OVERSLEEP) > 0:
-                time.sleep(early)
-            while time.monotonic() < arrival:
-                os.sched_yield()
+    def exchange(self, message: Message) -> None:
+        self._timetable.exchange(self._timetable.passage(message))
+        self._wait_until(self._own.max())
 
-        return delayed
+    def wait_for_all(self) -> float:
+        """Until the last agent of any rank is done. Returns how long that took."""
+        return self._wait_until(self._timetable.times.max())
+
+    def _wait_until(self, ticks: float) -> float:
+        deadline = self._began + float(ticks) / TICKS
+        early = max(0.0, deadline - time.perf_counter())
+        if early > OVERSLEEP:
+            time.sleep(early - OVERSLEEP)
+        while time.perf_counter() < deadline:
+            os.sched_yield()
+        return early

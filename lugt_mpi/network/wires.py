@@ -1,15 +1,17 @@
 """Channels: planned exchanges of rows with the neighbouring ranks, timed and counted."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.network.emulation import SlowLinks
 from lugt_mpi.network.group import Group, Transfer
 from lugt_mpi.network.layers import Layers
+from lugt_mpi.network.timetable import Message
 
 # Durations are kept as counts in bins that are 2% wide, from 10 ns to about a day.
 DURATION_BINS = 1e-8 * 1.02 ** np.arange(1500)
@@ -18,54 +20,65 @@ TIMELINE_EXCHANGES = 5000
 
 @dataclass
 class Channel:
+    wires: "Wires"
+    message: Message
     stack: Array  # this rank's rows, then those that it receives
-    transfer: Transfer | None  # None if nothing leaves the process and nothing is emulated
+    transfer: Transfer | None  # None if nothing leaves the process
     messages: int
     bytes_sent: int
     agent_bytes: int  # between all agents, whether or not they share a rank
+    heard: bool  # by the wires' listener
     exchanges: int = 0
     stamps: list[float] = field(default_factory=list)
 
     def timed(self) -> Transfer | None:
-        if not self.transfer:
-            return None
         transfer, note, clock = self.transfer, self.stamps.append, time.perf_counter
+        wires, message = self.wires, self.message
 
         def send() -> None:
             note(clock())
-            transfer()
+            transfer()  # type: ignore[misc]
             note(clock())
 
-        return send
+        def send_on_the_clock() -> None:
+            if wires.listener:
+                wires.listener(message)
+            if transfer or wires.delay:
+                note(clock())
+                if transfer:
+                    transfer()
+                if wires.delay:
+                    wires.delay(message)
+                note(clock())
+
+        return send_on_the_clock if self.heard else send if transfer else None
 
 
 class Wires:
     """The channels of one engine, and the account of what they carried."""
 
-    def __init__(self, group: Group, layers: Layers, latency: float = 0.0, bandwidth: float | None = None) -> None:
+    def __init__(self, group: Group, layers: Layers, clock: Literal["simulated", "real"] | None = None) -> None:
+        """With a clock, exchanges call its `listener` first and its `delay` last, whenever it has set them."""
+        self.listener: Callable[[Message], None] | None = None
+        self.delay: Callable[[Message], None] | None = None
         self.layers = layers
         self.channels: list[Channel] = []
         self.seconds = 0.0
         self.durations = np.zeros(len(DURATION_BINS) + 1, dtype=np.int64)
         self.timeline: list[list[float]] = []  # start and end of the first exchanges
-        self._group, self._latency, self._bandwidth = group, latency, bandwidth
-        self._slow: dict[int, SlowLinks] = {}
+        self._group, self._clock = group, clock
 
     def open(self, layer: int, width: int, dtype: DTypeLike = float, storage: Array | None = None) -> Channel:
-        """All ranks open the same channels in the same order."""
+        """All ranks open the same channels in the same order. Compiled steps bring their own `storage`."""
         share, neighbours = self.layers.each[layer]
         size = share.stack_rows * width
         stack = (np.zeros(size, dtype) if storage is None else storage[:size]).reshape(share.stack_rows, width)
         own, received, row_bytes = stack[: share.own_rows], stack[share.own_rows :], width * stack.itemsize
         transfer = neighbours.transfer(own, received, share.outgoing) if neighbours else None
-        if (self._latency or self._bandwidth) and share.all_arcs:
-            incoming = list(share.sources.values()) if neighbours else [1]
-            if layer not in self._slow:
-                on_this_clock = neighbours if self._group.layout.machines == 1 else None
-                self._slow[layer] = SlowLinks(self._latency, self._bandwidth, on_this_clock, len(incoming))
-            transfer = self._slow[layer].slow_down(transfer, [rows * row_bytes for rows in incoming])
-        sent = len(share.outgoing) * row_bytes
-        self.channels.append(Channel(stack, transfer, len(share.destinations), sent, share.all_arcs * row_bytes))
+        # A simulated clock foresees what compiled steps send, and so spares them a call for each exchange.
+        heard = self._clock == "real" or (self._clock == "simulated" and storage is None)
+        traffic = len(share.destinations), len(share.outgoing) * row_bytes, share.all_arcs * row_bytes
+        self.channels.append(Channel(self, Message(layer, row_bytes), stack, transfer, *traffic, heard))
         return self.channels[-1]
 
     def forget(self) -> None:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from lugt_mpi.base.units import counted, show_bytes, show_seconds
 from lugt_mpi.graphs.gossip import chebyshev_depth
+from lugt_mpi.report.clock import pace_text, show_rate, steps_text
 from lugt_mpi.report.summary import CURES, labelled, repeating
 from lugt_mpi.results.record import Record
 
 OVERSUBSCRIBED = "Ranks outnumber cores, threads counted: these times include waiting, and say little about a network."
 WORTH_A_HINT = 1.8  # the factor by which a cautious estimate of the exchanges must fall
 MOST_STRAGGLERS = 5
+KEPT_UP = 1.1  # times the model's seconds: an emulation that takes longer says so
 
 
 def outcome(record: Record, folder: Path, safe_step: float) -> list[str]:
@@ -23,7 +25,7 @@ def outcome(record: Record, folder: Path, safe_step: float) -> list[str]:
     if record.tuning and record.tuning.abandoned and record.status != "diverged":
         lines.append(labelled("Repeat", repeating(record.step_size, record.parameters, record.precondition != "none")))
     if record.rounds:
-        lines += _times(record)
+        lines += _modelled(record) + _times(record) + _estimate(record)
     if _graph_is_the_limit(record):
         lines.append(labelled("Hint", "This graph limits the run: --gossip chebyshev should need fewer exchanges."))
     return lines
@@ -64,15 +66,48 @@ def _final(final: dict[str, int | float | None]) -> list[str]:
     return lines
 
 
+def _modelled(record: Record) -> list[str]:
+    if not (model := record.model):
+        return []
+    if record.clock == "simulated":
+        reached = record.seconds_to_tol
+        goal = f"for {counted(record.rounds, 'round')}" if reached is None else "to the tolerance"
+        taken = f"{show_seconds(model.seconds if reached is None else reached)} {goal}, with a machine for each agent"
+    else:
+        real = record.seconds.compute + record.seconds.communication
+        taken = f"{show_seconds(model.seconds)} for {counted(record.rounds, 'round')}"
+        if real > KEPT_UP * model.seconds:
+            taken += f", but the ranks needed {show_seconds(real)}. --clock simulated does not depend on them"
+    return [
+        labelled("Clock", f"{record.time_kind}: {taken}"),
+        labelled("", steps_text(model)),
+        labelled("", pace_text(model.pace)),
+    ]
+
+
+def _estimate(record: Record) -> list[str]:
+    if not (estimate := record.estimate):
+        return []
+    link = f"links of {show_seconds(estimate.latency)} and {show_rate(estimate.bandwidth)}"
+    return [labelled("Estimate", f"{show_seconds(estimate.seconds)} with a core for each agent, simulated on {link}")]
+
+
 def _times(record: Record) -> list[str]:
     seconds = record.seconds
     parts = [f"compute {show_seconds(seconds.compute)}"]
     if record.communication_measured or record.emulated:
-        parts.append(f"{'emulated ' * record.emulated}communication {show_seconds(seconds.communication)}")
+        parts.append(f"communication {show_seconds(seconds.communication)}")
     parts.append(f"monitor {show_seconds(seconds.monitor)}")
-    lines = [labelled("Time", f"loop {show_seconds(seconds.loop)}: {', '.join(parts)}")]
+    lines = [
+        labelled(
+            "Time",
+            f"{'emulated' if record.emulated else 'measured'} loop {show_seconds(seconds.loop)}: {', '.join(parts)}",
+        )
+    ]
     if (first := record.compiled.from_round) is not None:
         lines[0] += f" (compiled after round {first:,})" if first else " (compiled)"
+    if record.clock == "simulated" or (record.emulated and not record.communication_measured):
+        return lines
     if not record.communication_measured:
         return [*lines, labelled("", "All agents ran in one process, so no communication was measured.")]
     if seconds.wire is not None and seconds.waiting is not None:
@@ -89,7 +124,7 @@ def _times(record: Record) -> list[str]:
     for slow in record.stragglers[:MOST_STRAGGLERS]:
         against = f"{show_seconds(slow.compute)} against a typical {show_seconds(slow.typical_compute)}"
         lines.append(labelled("", f"Straggler: rank {slow.rank} on {slow.host} computed for {against}."))
-    return [*lines, labelled("", OVERSUBSCRIBED)] if record.environment.oversubscribed else lines
+    return [*lines, labelled("", OVERSUBSCRIBED)] if record.environment.oversubscribed and not record.model else lines
 
 
 def _graph_is_the_limit(record: Record) -> bool:

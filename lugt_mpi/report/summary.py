@@ -9,6 +9,7 @@ from lugt_mpi.config import Config
 from lugt_mpi.graphs.facts import NetworkFacts
 from lugt_mpi.network import Group
 from lugt_mpi.problems.facts import ProblemFacts
+from lugt_mpi.report.clock import links_text
 from lugt_mpi.results.record import Cause, Finding, ReferenceFacts, Tuning
 
 NO_REFERENCE: dict[Finding, str] = {
@@ -63,10 +64,13 @@ def network_lines(config: Config, network: NetworkFacts) -> list[str]:
     text = f"{network.name}, {counted(network.agents, 'agent')}, λ = {network.mixing_rate:.6g}"
     if config.gossip != "single":
         text += f", {config.gossip.split(':')[0]} gossip in {counted(network.gossip_depth, 'exchange')}"
-    if config.emulated:
-        rate = f" at {config.bandwidth / 1e6:g} Mbit/s" if config.bandwidth else ""
-        text += f", emulated links of {show_seconds(config.latency)}{rate}"
-    return [labelled("Network", text), *(labelled("", remark) for remark in network.remarks)]
+    lines = [labelled("Network", text), *(labelled("", remark) for remark in network.remarks)]
+    if network.links:
+        lines.append(
+            labelled("Links", f"{'emulated' if config.emulated else 'simulated'}: {links_text(network.links)}")
+        )
+        lines += [labelled("", remark) for remark in network.links.remarks]
+    return lines
 
 
 def ranks_line(group: Group) -> str:

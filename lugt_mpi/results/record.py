@@ -1,9 +1,9 @@
 """result.json, as types. A field that a released version did not write has a default."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
-from lugt_mpi.graphs.facts import NetworkFacts, Node
+from lugt_mpi.graphs.facts import NetworkFacts, Node, Span
 from lugt_mpi.problems.facts import ProblemFacts
 
 Options: TypeAlias = dict[str, Any]  # as a command line, a file or a program gave them
@@ -15,6 +15,7 @@ Fingerprint = TypedDict(  # by the name that a message gives each input
         "method's file": int | None,
         "objective": list[float],
         "curvature": list[float],
+        "links or speeds": NotRequired[str],
     },
 )
 Finding: TypeAlias = Literal["found", "unbounded", "saddle", "unknown", "too dear", "not sought"]
@@ -97,6 +98,37 @@ class Compiled:
 
 
 @dataclass
+class PaceFacts:
+    """What takes most of the critical path."""
+
+    kind: Literal["agent", "link", "uplink"]
+    agents: list[int]  # a link's two ends, or else one
+    names: list[str]
+    share: float
+    as_slow: int  # of its kind, with itself
+    computing: float  # the share of the path that is no message
+
+
+@dataclass
+class Modelled:
+    """On the described network."""
+
+    seconds: float  # until the last agent ends the last round
+    step_seconds: Span
+    steps_measured: bool
+    pace: PaceFacts | None
+
+
+@dataclass
+class Estimate:
+    """For a core for each agent, on links like these."""
+
+    seconds: float
+    latency: float
+    bandwidth: float
+
+
+@dataclass
 class Environment:
     mpi_library: str | None
     hosts: list[str]
@@ -151,6 +183,9 @@ class Record:
     stragglers: list[Straggler]
     communication_measured: bool
     emulated: bool
+    clock: Literal["real", "simulated"] = "real"
+    model: Modelled | None = None
+    estimate: Estimate | None = None
     launches: int
     environment: Environment
     problem: ProblemFacts
@@ -158,3 +193,8 @@ class Record:
     fingerprint: Fingerprint
     nodes: list[Node] | None
     compiled: Compiled
+
+    @property
+    def time_kind(self) -> Literal["measured", "emulated", "simulated"]:
+        """Of `seconds_to_tol` and the history's `seconds`."""
+        return "simulated" if self.clock == "simulated" else "emulated" if self.emulated else "measured"

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lugt_mpi.base.errors import InputError
-from lugt_mpi.engine.algorithm import STEP
+from lugt_mpi.engine.algorithm import STEP, Algorithm
+from lugt_mpi.engine.clock import Clock, ClockOptions
 from lugt_mpi.engine.compiled.switch import Jit, SwitchingStepper
 from lugt_mpi.engine.loop import Engine
 from lugt_mpi.engine.monitor import FullMonitor, Optimum, Tracker
 from lugt_mpi.engine.stepper import ArrayStepper
+from lugt_mpi.engine.timeline import traced_exchanges
 from lugt_mpi.methods.parameters import middles
 from lugt_mpi.network.wires import Wires
 from lugt_mpi.run.setting import Setting
@@ -22,12 +24,14 @@ class Assembly(NamedTuple):
     engine: Engine
     stepper: SwitchingStepper
     monitor: FullMonitor
+    algorithm: Algorithm
 
 
 def assemble(setting: Setting, parameters: Mapping[str, float], jit: Jit, expected_rounds: float | None) -> Assembly:
     config, system, recipe, solution = setting.config, setting.system, setting.recipe, setting.study.solution
     algorithm = recipe.algorithm(system, parameters)
-    arrays = ArrayStepper(system, algorithm, Wires(system.group, system.layers, config.latency, config.bandwidth))
+    scenario, clock = setting.scenario, None
+    arrays = ArrayStepper(system, algorithm, Wires(system.group, system.layers, config.clock if scenario else None))
     with np.errstate(all="ignore"):
         arrays.rehearse()
     stepper = SwitchingStepper(arrays, jit)
@@ -38,6 +42,10 @@ def assemble(setting: Setting, parameters: Mapping[str, float], jit: Jit, expect
         every_iteration=config.every_iteration,
         last_round=config.most_rounds,
     )
+    if scenario:
+        waits = config.clock == "real"
+        traced = traced_exchanges(system.agents, len(scenario.links.latency)) if config.timeline and not waits else 0
+        clock = Clock(ClockOptions(scenario, waits, traced), arrays, stepper, schedule)
     scale, diagonal = algorithm.method.tracker_scale, recipe.preconditioner
     tracker = None if scale is None else Tracker(scale, 1.0 if diagonal is None else diagonal)
     optimum = None
@@ -47,7 +55,7 @@ def assemble(setting: Setting, parameters: Mapping[str, float], jit: Jit, expect
 
     # Expecting many rounds makes long blocks, in which a searched step would swing unseen.
     expected = (expected_rounds or 0) if setting.tol or setting.searches_step else math.inf
-    return Assembly(Engine(system.group, stepper, schedule, monitor, expected), stepper, monitor)
+    return Assembly(Engine(system.group, stepper, schedule, monitor, expected, clock), stepper, monitor, algorithm)
 
 
 def require_compilable(setting: Setting) -> None:

@@ -16,18 +16,21 @@ ACROSS_LAYOUTS = 1e-7  # sums over another number of ranks round differently
 
 def fingerprint(setting: Setting) -> Fingerprint:
     problem = setting.problem
-    return {
+    found: Fingerprint = {
         "data": problem.digest,
         "graph or weights": setting.network.digest,
         "method's file": _checksum(setting.recipe.method, setting.method_name.rpartition(":")[0]),
         "objective": [problem.dim, *([] if problem.noisy else [problem.initial_objective, setting.gradient_size])],
         "curvature": [] if problem.noisy else [problem.smoothness],
     }
+    if setting.network.links:
+        found["links or speeds"] = setting.network.links.digest
+    return found
 
 
 def require_same_inputs(then: Fingerprint, now: Fingerprint, folder: Path) -> None:
     for name, earlier in then.items():
-        later = dict(now)[name]
+        later = dict(now).get(name)
         if isinstance(earlier, list) and isinstance(later, list):
             same = all(math.isclose(a, b, rel_tol=ACROSS_LAYOUTS) for a, b in zip(earlier, later, strict=False))
         else:

@@ -12,7 +12,10 @@ from lugt_mpi.engine import timing
 from lugt_mpi.engine.loop import Engine
 from lugt_mpi.engine.stepper import STATE
 from lugt_mpi.engine.stopping import Status
+from lugt_mpi.engine.timeline import simulated_spans, spans_of, write_timeline
+from lugt_mpi.report.clock import agent_text
 from lugt_mpi.results.record import Record
+from lugt_mpi.run import clocking
 from lugt_mpi.run.assembly import Assembly
 from lugt_mpi.run.choice import cautious_step
 from lugt_mpi.run.diagnosis import cause_of_miss
@@ -31,7 +34,7 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
     group, folder, status = setting.group, journal.path, ending.status
     journal.mend(setting.system)
     ranks: list[timing.RankTimes] = []
-    durations, cause = np.zeros(1), None
+    durations, cause, estimate = np.zeros(1), None, None
     if ending.assembly:
         engine = ending.assembly.engine
         ranks = list(group.gather(timing.rank_times(engine, probe=status is not Status.INTERRUPTED)))
@@ -39,7 +42,10 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         group.sum_to_root(durations)
         _write_solution(setting, folder, engine.stepper.arrays()[STATE + "x"][:, 0])
         if setting.config.timeline:
-            _write_timeline(engine, folder)
+            _write_timeline(setting, engine, folder)
+        crowded = group.size > 1 and group.layout.oversubscribed
+        if crowded and not engine.clock and engine.position.round and status is not Status.INTERRUPTED:
+            estimate = clocking.estimate(setting, ending.assembly)
     if setting.tol and status in (Status.STALLED, Status.MAX_ROUNDS):
         cause = cause_of_miss(setting, group.broadcast(journal.notes.attempt), journal.notes.tuning)
     cautious = cautious_step(setting)
@@ -50,8 +56,11 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         from lugt_mpi.run.recording import record_of
 
         record = record_of(setting, journal, ending, cause, ranks, durations)
+        record.estimate = estimate
         write_csv(folder / results.RANKS, timing.RankTimes._fields, ranks)
         _write_graph(setting, folder)
+        if ending.assembly and ending.assembly.engine.clock:
+            clocking.write_links(setting, ending.assembly.engine.clock, folder)
         if not setting.config.no_plot and status is not Status.INTERRUPTED:
             from lugt_mpi.report.convergence import draw_convergence
 
@@ -91,12 +100,16 @@ def _proximal_point(setting: Setting, mean: Array) -> Array:
     return system.objective.proximal.prox(mean - steps * gradient, steps)
 
 
-def _write_timeline(engine: Engine, folder: Path) -> None:
-    from lugt_mpi.engine.timeline import spans_of, write_timeline
-
-    spans = engine.group.stream((engine.group.host.name, spans_of(engine.wires, engine.monitor_spans, engine.began)))
-    if engine.group.is_root:
-        write_timeline(folder / results.TIMELINE, spans)
+def _write_timeline(setting: Setting, engine: Engine, folder: Path) -> None:
+    group, topology = engine.group, setting.topology
+    if not engine.clock or engine.clock.waits:
+        title = f"rank {group.rank} on {group.host.name}" + ", emulated" * bool(engine.clock)
+        rows = group.stream((title, spans_of(engine.wires, engine.monitor_spans, engine.began)))
+    elif topology:
+        each = enumerate(simulated_spans(engine.clock))
+        rows = ((f"{agent_text(agent, topology.name_of(agent))}, simulated", spans) for agent, spans in each)
+    if group.is_root:
+        write_timeline(folder / results.TIMELINE, rows)
 
 
 def _write_graph(setting: Setting, folder: Path) -> None:

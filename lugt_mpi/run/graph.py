@@ -7,15 +7,18 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.config import Config
 from lugt_mpi.data.sources import agents_with_data
 from lugt_mpi.graphs.facts import NetworkFacts
+from lugt_mpi.graphs.links import Scenario
 from lugt_mpi.graphs.mixing import Mixing, plan_mixing
 from lugt_mpi.graphs.topology import Topology, build_topology
 from lugt_mpi.methods import Needs
+from lugt_mpi.run.scenario import describe
 
 
 class Plan(NamedTuple):
     topology: Topology
     mixing: Mixing
     facts: NetworkFacts
+    scenario: Scenario | None  # None if there is no network to simulate or emulate
 
 
 def plan_network(config: Config, ranks: int, default_agents: int, method: str, needs: Needs) -> Plan:
@@ -27,7 +30,10 @@ def plan_network(config: Config, ranks: int, default_agents: int, method: str, n
 
     topology = build_topology(config.topology, config.directed, config.seed, settle, config.largest_part)
     mixing = plan_mixing(topology.phases, topology.product_columns, config.weights, config.gossip, method, needs)
-    return Plan(topology, mixing, _describe(topology, mixing))
+    facts, scenario = _describe(topology, mixing), None
+    if config.described or config.clock == "simulated":
+        scenario, facts.links = describe(config, topology, mixing)
+    return Plan(topology, mixing, facts, scenario)
 
 
 def _implied_agents(config: Config, nodes: int | None, ranks: int) -> int | None:

@@ -60,7 +60,7 @@ class Journal:
             assert pending is not None
             rows = checkpoint.rows_of(system, _shapes(arrays))
             rows[PENDING], arrays[PENDING] = "agents", pending
-            for name, array in (more or {}).items():
+            for name, array in {**(more or {}), **(engine.clock.arrays() if engine.clock else {})}.items():
                 rows[name], arrays[name] = "shared", array
             notes.engine = EngineNotes(position, counts, _switching(engine).compiled_from, rows)
         if self._history:

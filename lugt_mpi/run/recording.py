@@ -12,6 +12,7 @@ from lugt_mpi.engine.stopping import Status
 from lugt_mpi.network import Group
 from lugt_mpi.results import FORMAT_VERSION
 from lugt_mpi.results.record import Cause, Compiled, Environment, ExchangeSeconds, Record, Seconds
+from lugt_mpi.run.clocking import modelled
 from lugt_mpi.run.finish import Ending
 from lugt_mpi.run.journal import Journal
 from lugt_mpi.run.setting import Setting
@@ -91,6 +92,8 @@ def record_of(
         stragglers=timing.stragglers(ranks),
         communication_measured=setting.group.size > 1,
         emulated=config.emulated,
+        clock=config.clock,
+        model=modelled(setting, assembly.engine.clock) if assembly and assembly.engine.clock else None,
         launches=notes.launches,
         environment=_environment(setting.group),
         problem=setting.problem,

@@ -8,6 +8,7 @@ import own_methods
 import pytest
 import reference
 from mpi4py import MPI
+from networks import SIMGRID, options_of
 from numpy.testing import assert_allclose
 from reference import PEER_DATA, PEER_GRAPH, PEER_PROBLEM, PEERS, random_data
 from scipy import sparse
@@ -193,6 +194,31 @@ def test_the_search_finds_the_same_on_any_layout(comm, options):
     spread, alone = same_as_alone(comm, agents=7, topology="ring", **options)
     assert spread.record["parameters"] == alone.record["parameters"]
     assert (spread.record["tuning"]["exchanges"] == 0) == spread.record["tuning"]["on_model"]
+
+
+@pytest.mark.parametrize("case", SIMGRID, ids=lambda case: f"{len(case['gradient_ms'])} agents")
+def test_simulated_time_is_simgrids_on_ranks(comm, case):
+    spread, alone = same_as_alone(comm, **options_of(case))
+    assert spread.history["seconds"][-1] == pytest.approx(case["seconds"], abs=1e-6)
+    assert (spread.history["seconds"] == alone.history["seconds"]).all()
+
+
+@pytest.mark.parametrize("method", [{"jit": "on"}, own_methods.ALL["arcs"]], ids=["compiled", "arcs"])
+def test_the_clock_resumes_on_other_ranks_bit_for_bit(comm, folder, stop_after, method):
+    options = options_of(SIMGRID[0]) | {"rounds": 12, "local_steps": 1, "jitter": "3ms", "uplink": "1Mbit", **method}
+    whole = solve(**options, comm=MPI.COMM_SELF).history["seconds"]
+    stop_after(6)
+    assert solve(**options, comm=comm, out=folder, overwrite=True, no_plot=True).status == "interrupted"
+    if comm.rank == 0:
+        assert (resume(folder, comm=MPI.COMM_SELF, topology=options["topology"]).history["seconds"] == whole).all()
+    comm.Barrier()
+
+
+def test_steps_are_measured_on_the_ranks_that_hold_the_agents(comm):
+    data = [(np.ones((rows, 2)), np.resize([1, -1], rows)) for rows in (500, 500, 2, 500, 500, 500, 20_000)]
+    model = solve(data, problem="logistic", step_size=0.01, rounds=2, clock="simulated", comm=comm).record["model"]
+    assert model["pace"]["agents"] == [6]
+    assert model["step_seconds"]["least"] < model["step_seconds"]["median"] < model["step_seconds"]["most"] / 2
 
 
 def test_many_agents_race_the_model_on_all_ranks(monkeypatch):
