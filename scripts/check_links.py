@@ -1,22 +1,25 @@
-"""Check communication times, the emulation and `advise` against links of known speed.
+"""Check communication times, the emulated and simulated clocks, and `advise` against links of known speed.
 
 Needs root, iproute2, vde-switch, vde-wirefilter, and an otherwise idle machine with two cores or more.
 """
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from launching import PRODUCT, flags, launch, mpirun, run_product
+import numpy as np
+from launching import PRODUCT, flags, kill, launch, mpirun, run_product, start
 from testbed import Hosts
 
 # Each is sized so that the best run is long enough to time on its link, and a full sweep takes minutes.
 RING = {"topology": "ring", "agents": 8, "samples": 60, "dim": 30, "tol": 1e-8}
 HEAVY_RING = {"topology": "ring", "agents": 4, "samples": 900, "dim": 500, "tol": 1e-10}
 WIDE_RING = {"topology": "ring", "agents": 4, "samples": 1000, "dim": 250, "tol": 1e-12}
+FIXED_ROUNDS = {"topology": "ring", "tol": 0, "step_size": 1e-9, "reference": "none"}
 misses = []
 
 
@@ -28,7 +31,7 @@ def compare(what, value, reference, allowed):
 
 def check_times(name, shaped, scratch, implied, emulation, **options):
     def exchange(before, **extra):
-        result = run_product(scratch / "run", before, topology="ring", tol=0, step_size=1e-6, **options, **extra)
+        result = run_product(scratch / "run", before, **FIXED_ROUNDS, **options, **extra)
         return result["seconds"]["communication"] / result["exchanges"]
 
     measured = exchange(shaped)
@@ -64,6 +67,54 @@ def check_advice(name, before, scratch, problem):
     compare(f"{name}: its choice ({choice}), against the best of {len(cells)}", taken, min(taken, quickest), 0.2)
 
 
+def slowest_seconds(result):
+    """A real run's history has rank 0's time, which leaves out its waits for a slower rank at the monitor."""
+    if result["model"]:
+        return result["model"]["seconds"]
+    return max(float(rank["compute"]) + float(rank["communication"]) for rank in result["rows"])
+
+
+def check_simulation(name, before, scratch, network, **options):
+    """With measured gradient times. `network` describes the real one, and only the simulation is told of it."""
+    options = FIXED_ROUNDS | options
+
+    def seconds(before, **extra):
+        runs = [run_product(scratch / "run", before, **options | extra) for _ in range(3)]
+        return statistics.median(map(slowest_seconds, runs))
+
+    simulated = seconds([], clock="simulated", **network)
+    compare(f"{name}: simulated, against the real run", simulated, seconds(before), 0.1)
+    return simulated, lambda: seconds([], clock="simulated", **network)
+
+
+def computing(scratch, advise):
+    for jit, dim in (("off", 300), ("on", 20)):
+        options = {"problem": "logistic", "agents": 2, "samples": 400, "local_steps": 100, "rounds": 300}
+        options |= {"jit": jit, "dim": dim}
+        quiet, again = check_simulation(f"computing, jit {jit}", mpirun(2), scratch, {}, **options)
+        busy = [start([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+        try:
+            compare(f"computing, jit {jit}: simulated beside busy processes, against alone", again(), quiet, 0.15)
+        finally:
+            for process in busy:
+                kill(process)
+
+
+def unequal(scratch, advise):
+    """Three hosts in a row. The last has 40 times the rows, is 5 ms away, and sends at 2 Mbit/s."""
+    random = np.random.default_rng(0)
+    for agent, rows in enumerate((100, 100, 4000)):
+        features = random.normal(size=(rows, 1000))
+        np.savez(scratch / f"agent{agent}.npz", A=features, b=np.sign(features[:, 0]))
+    (scratch / "links.csv").write_text("source,target,latency,bandwidth\n0,1,20us,\n1,2,5ms,\n2,1,5ms,2Mbit\n")
+    with Hosts(3) as hosts:
+        hosts.limit_rate("2mbit", hosts.names[2:], burst="1600b")
+        hosts.delay_last_host(5)
+        network = {"links": scratch / "links.csv", "bandwidth": "1Gbit"}
+        options = {"topology": "path", "problem": "logistic", "data": scratch / "agent{agent}.npz"}
+        check_simulation("3 hosts", hosts.one_rank_each(), scratch, network, local_steps=20, rounds=20, **options)
+
+
 def shared_memory(scratch, advise):
     if advise:
         check_advice("shared memory", mpirun(2), scratch, HEAVY_RING)
@@ -73,6 +124,7 @@ def delayed(scratch, advise):
     with Hosts(2) as hosts:
         hosts.delay_last_host(5)
         check_times("5 ms", hosts.one_rank_each(), scratch, 5e-3, {"latency": "5ms"}, rounds=200)
+        check_simulation("5 ms", hosts.one_rank_each(), scratch, {"latency": "5ms"}, agents=2, rounds=100)
         if advise:
             check_advice("5 ms", hosts.one_rank_each(), scratch, RING)
 
@@ -82,11 +134,12 @@ def narrow(scratch, advise):
         hosts.limit_rate("20mbit")
         size = {"dim": 31_250, "samples": 2, "local_steps": 1, "rounds": 20}  # 250 kB a message
         check_times("20 Mbit/s", hosts.one_rank_each(), scratch, 0.1, {"bandwidth": "20Mbit"}, **size)
+        check_simulation("20 Mbit/s", hosts.one_rank_each(), scratch, {"bandwidth": "20Mbit"}, agents=2, **size)
         if advise:
             check_advice("20 Mbit", hosts.one_rank_each(), scratch, WIDE_RING)
 
 
-LINKS = {"shared-memory": shared_memory, "5ms": delayed, "20Mbit": narrow}
+LINKS = {"shared-memory": shared_memory, "5ms": delayed, "20Mbit": narrow, "computing": computing, "unequal": unequal}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -68,9 +68,10 @@ class Hosts:
         hostfile.write_text("".join(name + (" slots=1\n" if is_open_mpi() else ":1\n") for name in self.names))
         return self.mpirun(hostfile, len(self.names))
 
-    def limit_rate(self, rate):
-        for name in self.names:
-            self.shell(name, f"tc qdisc add dev eth0 root tbf rate {rate} burst 16kb latency 400ms")
+    def limit_rate(self, rate, names=None, burst="16kb"):
+        """Of all that each host sends."""
+        for name in names or self.names:
+            self.shell(name, f"tc qdisc add dev eth0 root tbf rate {rate} burst {burst} latency 400ms")
             # BBR, where it is the default, pauses to probe the link and so leaves it idle at times.
             self.shell(name, f"ip route replace {SUBNET}.0/24 dev eth0 congctl reno")
 
