@@ -30,6 +30,9 @@ STEPS = [1e-3, 4e-3, 2e-3, 9e-3, 1e-3]
 SMALL = {"samples": 6, "dim": 4, "step_size": 1e-4, "tol": 0, "reference": "none"}  # 32 bytes a vector
 SIMULATED = {**SMALL, "clock": "simulated", "topology": UNEVEN, "links": "graph", "gradient_time": STEPS, "rounds": 12}
 ONE = UNEVEN, 32
+VARIANTS = {name: {"method": name} for name in METHODS} | own_methods.ALL
+VARIANTS |= {codec: {"compress": codec, "dim": 40} for codec in ("float16", "quantize:4", "top-k:10")}
+VARIANTS["compressed arcs"] = {"method": "lt-admm", "compress": "float32"}
 
 
 def seconds(**options):
@@ -80,18 +83,18 @@ def test_exact_gossip_on_a_grid_uses_its_rows_and_then_its_columns():
     assert_allclose(found, expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("method", [*METHODS, *own_methods.ALL])
+def on_a_ring(variant):
+    exact = variant in METHODS and METHODS[variant].needs is Needs.AVERAGE
+    return (
+        SMALL
+        | {"topology": "ring", "agents": 4, "gossip": "exact" if exact else "single", "rounds": 9}
+        | VARIANTS[variant]
+    )
+
+
+@pytest.mark.parametrize("method", VARIANTS)
 def test_on_equal_links_every_method_takes_the_sum_of_what_it_counts(method):
-    options = own_methods.ALL.get(method, {"method": method})
-    exact = method in METHODS and METHODS[method].needs is Needs.AVERAGE
-    options = {
-        **SMALL,
-        **options,
-        "topology": "ring",
-        "agents": 4,
-        "gossip": "exact" if exact else "single",
-        "rounds": 9,
-    }
+    options = on_a_ring(method)
     plain = solve(**options)
     for jit in ("off", "on") if method in ("lu-gt", "scaffnew", "s-local-gd", "fedlin") else ("off",):
         result = solve(**options, clock="simulated", latency="3ms", bandwidth="1Mbit", gradient_time="2ms", jit=jit)
@@ -99,6 +102,20 @@ def test_on_equal_links_every_method_takes_the_sum_of_what_it_counts(method):
         expected = 2e-3 * done["passes"] + 3e-3 * done["exchanges"] + done["bytes"] / 8 * 8e-6  # on 8 arcs
         assert_allclose(done["seconds"], expected, atol=1e-7)
         assert_allclose(result.x, plain.x, rtol=0, atol=0 if jit == "off" else 1e-12)
+
+
+@pytest.mark.parametrize("method", VARIANTS)
+def test_every_method_is_timed_by_its_real_step(monkeypatch, method):
+    monkeypatch.delattr("lugt_mpi.engine.step_times._gradient_seconds")  # which stands in for a step that fails
+    assert solve(**on_a_ring(method), clock="simulated").record["model"]["step_seconds"]["least"] > 0
+
+
+def test_a_method_that_cannot_run_alone_is_timed_by_its_gradient():
+    class Together(DGD):
+        def communicate(self, state, grad, mix):
+            return type(state)(mix(state.x - self.step * grad(state.x[[0, 1, 2, 3, 4]])))
+
+    assert solve(**SIMULATED | {"gradient_time": None}, method=Together).record["model"]["step_seconds"]["least"] > 0
 
 
 def test_work_that_differs_from_step_to_step_is_charged_where_it_is_done():
