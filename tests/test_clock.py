@@ -32,6 +32,7 @@ SIMULATED = {**SMALL, "clock": "simulated", "topology": UNEVEN, "links": "graph"
 ONE = UNEVEN, 32
 VARIANTS = {name: {"method": name} for name in METHODS} | own_methods.ALL
 VARIANTS |= {codec: {"compress": codec, "dim": 40} for codec in ("float16", "quantize:4", "top-k:10")}
+VARIANTS["svrg"] = {"batch_size": 2, "variance_reduction": "svrg"}
 VARIANTS["compressed arcs"] = {"method": "lt-admm", "compress": "float32"}
 
 
@@ -99,7 +100,9 @@ def test_on_equal_links_every_method_takes_the_sum_of_what_it_counts(method):
     for jit in ("off", "on") if method in ("lu-gt", "scaffnew", "s-local-gd", "fedlin") else ("off",):
         result = solve(**options, clock="simulated", latency="3ms", bandwidth="1Mbit", gradient_time="2ms", jit=jit)
         done = result.history
-        expected = 2e-3 * done["passes"] + 3e-3 * done["exchanges"] + done["bytes"] / 8 * 8e-6  # on 8 arcs
+        expected = (
+            2e-3 * done["passes"] * (3 if method == "svrg" else 1) + 3e-3 * done["exchanges"] + done["bytes"] / 8 * 8e-6
+        )  # on 8 arcs
         assert_allclose(done["seconds"], expected, atol=1e-7)
         assert_allclose(result.x, plain.x, rtol=0, atol=0 if jit == "off" else 1e-12)
 
@@ -267,7 +270,7 @@ def test_the_report_draws_the_network_and_says_that_its_times_are_simulated(cli,
     cli("report", "run", "--out", "report")
     page = next((here / "report").glob("*.html")).read_text()
     assert "Agent 3 sets the pace" in page
-    assert "<td>simulated</td>" in page
+    assert "Simulated times are computed" in page
     assert (here / "report/network-1.png").exists()
 
 

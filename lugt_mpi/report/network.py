@@ -10,44 +10,48 @@ from matplotlib.figure import Figure
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.report.clock import links_text, pace_text, steps_text
+from lugt_mpi.report.colours import COLOURS
+from lugt_mpi.report.options import PAGE
+from lugt_mpi.report.page import Page
 from lugt_mpi.report.series import Series
-from lugt_mpi.report.style import COLOURS, literal, roomy
+from lugt_mpi.report.style import for_print, literal, roomy
+from lugt_mpi.report.view import View
 from lugt_mpi.results import LINKS
 from lugt_mpi.results.saved import SavedRun
 
 MOST_NETWORKS, MOST_NAMED = 4, 8  # drawn in one report; series whose pace is told for each
-LARGEST_DRAWN, LARGEST_LABELLED, MOST_DELAYS = 400, 50, 60  # agents, agents and links
+LARGEST_DRAWN, LARGEST_LABELLED, MOST_DELAYS = 400, 50, 20  # agents, agents, and the longest links
 SLOW = 1.5  # times the median step: such an agent is marked
 LEGEND = (
     "Links are coloured by their latency, in ms, and thicker ones have more bandwidth. "
-    "A square is a slow agent, and orange marks what sets the pace of the first series."
+    "A square is a slow agent, and orange marks what sets the pace of the first setting."
 )
 
 
-def networks(series: list[Series]) -> list[tuple[str, list[str], Figure | None]]:
-    """A heading, paragraphs and a figure for each network that was described."""
+def add_networks(page: Page, view: View) -> None:
     alike: dict[tuple[str, str], list[Series]] = {}
-    for each in series:
+    for each in view.series:
         record = each.runs[0].record
-        if record.network.links and record.model:
-            alike.setdefault((each.panel, links_text(record.network.links) + record.network.links.digest), []).append(
-                each
-            )
-    sections = []
-    for index, ((panel, _), members) in enumerate(alike.items()):
-        run = members[0].runs[0]
-        assert run.record.network.links
-        paragraphs = [f"The links have {links_text(run.record.network.links)}.", *run.record.network.links.remarks]
+        if (links := record.network.links) and record.model:
+            alike.setdefault((each.graph, links_text(links) + links.digest), []).append(each)
+    if not alike:
+        return
+    names, some = view.layout.names(), f"The first {MOST_NETWORKS} of {len(alike)} networks."
+    page.section("What sets the pace", some * (len(alike) > MOST_NETWORKS))
+    for number, members in enumerate(list(alike.values())[:MOST_NETWORKS], 1):
+        run, network = members[0].runs[0], members[0].runs[0].record.network
+        assert network.links
+        page.text(f"Links of {network.name}: {links_text(network.links)}.", *network.links.remarks)
         for each in members[:MOST_NAMED]:
             model = each.runs[0].record.model
             assert model
-            paragraphs.append(f"{each.label}: {steps_text(model)}. {pace_text(model.pace)}")
-        drawn = index < MOST_NETWORKS and 1 < run.record.agents <= LARGEST_DRAWN and (run.folder / LINKS).exists()
-        sections.append((f"Network: {panel}", paragraphs + [LEGEND] * drawn, network_figure(run) if drawn else None))
-    return sections
+            page.text(f"{names[each]}: {steps_text(model)}. {pace_text(model.pace)}")
+        if 1 < network.agents <= LARGEST_DRAWN and (run.folder / LINKS).exists():
+            page.figure(f"network-{number}", network_figure(run, view.width or PAGE), LEGEND)
 
 
-def network_figure(run: SavedRun) -> Figure:
+@for_print()
+def network_figure(run: SavedRun, width: float) -> Figure:
     saved, pace = run.arrays(LINKS), run.record.model and run.record.model.pace
     graph = nx.empty_graph(run.record.agents)
     for arc in np.argsort(saved["latency"], kind="stable"):  # so an edge shows the slower of its two directions
@@ -56,16 +60,17 @@ def network_figure(run: SavedRun) -> Figure:
     arcs = [arc for *_, arc in graph.edges(data="arc")]
     delays, rates = 1e3 * saved["latency"][arcs], np.unique(saved["bandwidth"][arcs], return_inverse=True)[1]
 
-    figure = Figure(figsize=(9, 6.5), layout=roomy())
+    figure = Figure(figsize=(width, 0.7 * width), layout=roomy())
     axes = figure.add_subplot()
     if pace and pace.kind == "link":
         axes.plot(*places[pace.agents].T, color=COLOURS[5], lw=9, solid_capstyle="round", zorder=1)
     shades = ListedColormap(colormaps["viridis_r"](np.linspace(0.2, 1, 64)))  # without its yellow
-    lines = LineCollection(list(places[ends]), cmap=shades, lw=1 + 2 * rates / max(1, rates.max()), zorder=2)
+    lines = LineCollection(list(places[ends]), cmap=shades, lw=0.8 + 1.4 * rates / max(1, rates.max()), zorder=2)
     lines.set(array=delays, clim=(0, delays.max() or 1))
     figure.colorbar(axes.add_collection(lines), label="one-way latency, ms", shrink=0.6)
-    if len(ends) <= MOST_DELAYS and np.ptp(delays):
-        for (x, y), delay in zip(places[ends].mean(axis=1), delays, strict=True):
+    if len(places) <= LARGEST_LABELLED and np.ptp(delays):
+        longest = np.argsort(delays)[-MOST_DELAYS:]
+        for (x, y), delay in zip(places[ends[longest]].mean(axis=1), delays[longest], strict=True):
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.4, "alpha": 0.8}
             axes.text(
                 x, y, f"{delay:.3g}" if delay > 10 else f"{delay:.2g}", size=6, ha="center", va="center", bbox=box
@@ -87,7 +92,7 @@ def _draw_agents(axes: Axes, run: SavedRun, places: Array, steps: Array, culprit
         )
     for agent in range(len(places)) if labelled else culprits:
         name = run.record.nodes[agent].label if run.record.nodes else str(agent)
-        text = literal(name) + f", {ratios[agent]:.2g}× slower" * bool(slow[agent])
+        text = literal(name + f", {ratios[agent]:.2g}× slower" * bool(slow[agent]))
         axes.annotate(text, places[agent], (4, 5), textcoords="offset points", size=8, weight="bold", zorder=5)
 
 
