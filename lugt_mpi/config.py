@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from lugt_mpi.base import values as check
 from lugt_mpi.base.errors import InputError, UnsuitedError
@@ -123,8 +123,17 @@ class Config:
     record_every: int = option(1, check.whole(1), STOPPING, "N", "record only every Nth round")
     every_iteration: bool = switch(STOPPING, "record local steps too, and both sides of Theorem 1's bound")
 
-    latency: float = option(0.0, check.duration, TIME, "2ms", "emulate this one-way delay")
-    bandwidth: float | None = option(None, check.rate, TIME, "100Mbit", "emulate this rate on each link")
+    clock: Literal["real", "simulated"] = option("real", check.one_of("real", "simulated"), TIME, "KIND",
+        "real: wait for the links and speeds that are described. simulated: compute the times, and wait for nothing")
+    links: str | None = option(None, check.path, TIME, "FILE",
+        "a table of source, target, latency and bandwidth; or graph, for the graph's own attributes")
+    latency: float = option(0.0, check.duration, TIME, "2ms", "the one-way delay of each link that --links gives none")
+    bandwidth: float | None = option(None, check.rate, TIME, "100Mbit", "the rate of each link that --links gives none")
+    uplink: float | None = option(None, check.rate, TIME, "1Gbit", "a rate that an agent's outgoing messages share")
+    jitter: float = option(0.0, check.duration, TIME, "1ms", "delay each message by up to this much more, by --seed")
+    gradient_time: float | list[float] | str | None = option(None, check.durations, TIME, "2ms",
+        "the time of one step, or a file with one a line for each agent (default: measured)")
+    slow: str | None = option(None, check.factors, TIME, "3:5,7:2", "agent 3 is 5 times slower, and agent 7 twice")
     timeline: bool = switch(TIME, "write timeline.json for Perfetto")
     jit: str = option("auto", check.one_of("auto", "on", "off"), TIME, "WHEN",
         "compile the steps with Numba: auto (once it pays), on or off")
@@ -171,8 +180,13 @@ class Config:
                 raise InputError(f"{flag_of(name)} and {flag_of(other)} do not go together: drop one")
 
     @property
+    def described(self) -> bool:
+        """Whether anything is said of the links or of the agents' speeds."""
+        return any(map(self.is_set, ("links", "latency", "bandwidth", "uplink", "jitter", "gradient_time", "slow")))
+
+    @property
     def emulated(self) -> bool:
-        return bool(self.latency or self.bandwidth)
+        return self.described and self.clock == "real"
 
     @property
     def most_rounds(self) -> int:
@@ -197,6 +211,9 @@ class Config:
         for name in ("topology", "weights", "method", "problem", "data", "test_data"):
             if saved[name] is not None:
                 saved[name] = _absolute(name, saved[name]) if isinstance(saved[name], str) else PYTHON_OBJECT
+        for name in ("links", "gradient_time"):
+            if isinstance(saved[name], str) and (name, saved[name]) != ("links", "graph"):
+                saved[name] = os.path.abspath(saved[name])
         return saved
 
 

@@ -25,6 +25,7 @@ class Stream(IntEnum):
     COIN = 5
     PROBE = 6
     METHOD = 7
+    JITTER = 15
     CODEC = 20
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
 
@@ -77,6 +77,32 @@ def rate(value: object) -> float:
     if not match or not unit or not _finite(match[1]) > 0:
         raise ValueError("a rate such as 100Mbit, 1Gbit or 12.5MB")
     return float(match[1]) * PREFIXES[unit[1]] * (8 if unit[2] == "B" else 1)
+
+
+def durations(value: object) -> float | list[float] | str:
+    """One, a sequence of them, or the path of a file."""
+    if isinstance(value, str | os.PathLike) and os.path.isfile(value):
+        return os.fspath(value)
+    try:
+        if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+            return [duration(each) for each in value]
+        return duration(value)
+    except ValueError:
+        raise ValueError("a duration such as 2ms, or a file that exists, with one for each agent") from None
+
+
+def factors_of(value: object) -> dict[str, float]:
+    """A table of positive numbers, or words such as `3:5,7:2`."""
+    words = (word.rpartition(":")[::2] for word in text(value).split(","))
+    pairs = list(value.items() if isinstance(value, Mapping) else words)
+    factors = {str(name).strip(): _finite(number) for name, number in pairs}
+    if len(factors) < len(pairs) or not all(name and number > 0 for name, number in factors.items()):
+        raise ValueError("AGENT:FACTOR,AGENT:FACTOR, with each agent once and a positive factor")
+    return factors
+
+
+def factors(value: object) -> str | None:
+    return ",".join(f"{name}:{number:.15g}" for name, number in factors_of(value).items()) or None
 
 
 def flag(value: object) -> bool:

@@ -21,7 +21,19 @@ COMMANDS = {
 }
 ADVISED = ("method", "topology", "gossip", "local_steps", "step_size", "seed")  # may have several values in `advise`
 ONLY = {
-    "paper": ("seed", "tol", "latency", "bandwidth", "jit", *LAUNCH_OPTIONS),
+    "paper": (
+        "seed",
+        "tol",
+        "clock",
+        "latency",
+        "bandwidth",
+        "uplink",
+        "jitter",
+        "gradient_time",
+        "slow",
+        "jit",
+        *LAUNCH_OPTIONS,
+    ),
     "resume": ("jit", "no_plot", "quiet", "checkpoint_every", "max_time", "timeout"),
     "report": ("quiet",),
 }

@@ -24,6 +24,11 @@ class Tally:
     def passes(self) -> float:
         return self.passes_per_gradient * self.gradients + self.other_passes
 
+    @property
+    def work(self) -> float:
+        """The same, in the method's gradients."""
+        return self.gradients + self.other_passes / self.passes_per_gradient
+
     def counts(self) -> tuple[float, ...]:
         return self.iteration, self.exchanges, self.bytes, self.gradients, self.other_passes
 

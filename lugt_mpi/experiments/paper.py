@@ -79,7 +79,7 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
     if draw:
         _figure(page, "figure1", "Figure 1, at the published steps", published, "rounds")
         _figure(page, "figure1-found", "Figure 1, at the steps found here", found, "rounds")
-        if runs[0].facts.ranks > 1 or "emulated" in runs[0].facts.time_caveats:
+        if runs[0].facts.ranks > 1 or runs[0].facts.clock != "measured":
             _figure(page, "figure1-seconds", "Figure 1 against time", published, "seconds", caveats(published.series))
         add_times(page, published)
         add_graphs(page, published)

@@ -16,6 +16,7 @@ class Minibatches:
 
     def __init__(self, model: LinearModel, size: int, agents: range, seed: int) -> None:
         self._model, self._agents, self._seed = model, agents, seed
+        self.model, self.size = model, size
         self._sizes = np.minimum(model.counts, size)
         self._scale = model.scale * (model.counts / np.maximum(self._sizes, 1))[:, None, None]
         self._shuffles: dict[int, tuple[int, Array]] = {}

@@ -127,7 +127,7 @@ class OwnObjective:
 
 class OwnBatches:
     def __init__(self, objective: OwnObjective, size: int, seed: int) -> None:
-        self._objective, self._size, self._seed = objective, size, seed
+        self._objective, self.size, self._seed = objective, size, seed
         self._functions = {agent: getattr(each, "batch_gradient", None) for agent, each in objective.functions.items()}
         if not all(self._functions.values()):
             raise InputError("--batch-size needs the objective to define batch_gradient(x, size, random)")
@@ -139,9 +139,7 @@ class OwnBatches:
         def call(point: Array) -> ArrayLike:
             batch_gradient = self._functions[agent]
             assert batch_gradient
-            gradient: ArrayLike = batch_gradient(
-                point, self._size, random_stream(self._seed, Stream.BATCH, agent, draw)
-            )
+            gradient: ArrayLike = batch_gradient(point, self.size, random_stream(self._seed, Stream.BATCH, agent, draw))
             return gradient
 
         return Member(agent, "batch_gradient", call, (self._objective.dim,))

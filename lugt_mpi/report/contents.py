@@ -8,6 +8,7 @@ from lugt_mpi.report import diagrams, figures
 from lugt_mpi.report.findings import caveats, findings, setup
 from lugt_mpi.report.listings import cost_table, ranking_table, time_table
 from lugt_mpi.report.names import PARAMETER, capital
+from lugt_mpi.report.network import add_networks
 from lugt_mpi.report.page import Page
 from lugt_mpi.report.quantities import Cost, Metric
 from lugt_mpi.report.ranking import Contest, Score, contests
@@ -44,6 +45,7 @@ def write_report(view: View, folder: Path, refused: list[str]) -> list[str]:
         caption = "Both sides of (6), with the lowest objective so far in place of f*."
         page.chart("bound", diagrams.bound_figure(view, having[:MOST_RUN_PANELS]), caption)
     add_times(page, view)
+    add_networks(page, view)
     add_graphs(page, view)
     return [*ranking.lines(), "", lead, *further, "", f"Wrote {page.write()}, with its figures and tables beside it."]
 

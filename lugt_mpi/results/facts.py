@@ -48,7 +48,7 @@ class Facts(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> Self:
         config, problem, sums, status = record.config, record.problem, record.fingerprint, record.status
-        clock = "simulated" if config.get("clock") == "simulated" else "emulated" if record.emulated else "measured"
+        clock = record.time_kind
         to_tol = {cost: getattr(record, f"{cost}_to_tol") for cost in COSTS}
         caveats = {
             "one process": not record.communication_measured,

@@ -22,6 +22,9 @@ JSON_KEYS = {
     results.ADVICE: {"best", "candidates"},
 }
 ARRAYS = {results.SOLUTION: {"x.npy", "x_mean.npy"}, results.GRAPH: {"sender.npy", "receiver.npy", "phase.npy"}}
+ARRAYS[results.LINKS] = {
+    f"{name}.npy" for name in ("sender", "receiver", "latency", "bandwidth", "gradient_time", "coordinates")
+}
 COLUMNS = {results.HISTORY: set(FIRST_COLUMNS), results.RANKS: {"rank", "host", "neighbours", "communication"}}
 # With those above, all that a run may write. Any other column is the user's work.
 FURTHER_COLUMNS = {

@@ -53,6 +53,7 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
 
     planned = group.on_root(plan)
     network: NetworkFacts = group.broadcast(planned and planned.facts)
+    scenario = group.broadcast(planned and planned.scenario) if network.links else None
     problem, study = _problem(config, group, network.agents, shared or Shared())
     known |= _given_step(config, method, local_steps, network, problem.facts)
     laplacian = group.broadcast(planned and planned.topology.phases[0].laplacian_bound)
@@ -71,7 +72,7 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
             bool(config.variance_reduction),
         )
         topology = planned.topology if planned else None
-        setting = Setting(config, system, problem.facts, network, topology, study, recipe, ranges)
+        setting = Setting(config, system, problem.facts, network, topology, study, recipe, ranges, scenario)
         require_suited(setting)
         yield setting
 

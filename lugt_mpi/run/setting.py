@@ -14,6 +14,7 @@ from lugt_mpi.engine.monitor import Minimiser
 from lugt_mpi.engine.stopping import Tolerance
 from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.facts import NetworkFacts
+from lugt_mpi.graphs.links import Scenario
 from lugt_mpi.methods import LUGT
 from lugt_mpi.methods.dgd import LocalDGD
 from lugt_mpi.methods.momentum import DSGDMomentum
@@ -40,6 +41,7 @@ class Setting:
     study: Study
     recipe: Recipe
     ranges: Mapping[str, Range]  # of the parameters that are to be searched
+    scenario: Scenario | None = None  # the network that is simulated or emulated
 
     @property
     def group(self) -> Group:
