@@ -126,7 +126,7 @@ class Config:
     clock: Literal["real", "simulated"] = option("real", check.one_of("real", "simulated"), TIME, "KIND",
         "real: wait for the links and speeds that are described. simulated: compute the times, and wait for nothing")
     links: str | None = option(None, check.path, TIME, "FILE",
-        "a table of source, target, latency and bandwidth; or graph, for the graph's own attributes")
+        "a table of source, target, latency, bandwidth and loss; or graph, for the graph's own attributes")
     latency: float = option(0.0, check.duration, TIME, "2ms", "the one-way delay of each link that --links gives none")
     bandwidth: float | None = option(None, check.rate, TIME, "100Mbit", "the rate of each link that --links gives none")
     uplink: float | None = option(None, check.rate, TIME, "1Gbit", "a rate that an agent's outgoing messages share")
@@ -134,6 +134,11 @@ class Config:
     gradient_time: float | list[float] | str | None = option(None, check.durations, TIME, "2ms",
         "the time of one step, or a file with one a line for each agent (default: measured)")
     slow: str | None = option(None, check.factors, TIME, "3:5,7:2", "agent 3 is 5 times slower, and agent 7 twice")
+    loss: float = option(0.0, check.chance, TIME, "P",
+        "lose each message with this probability, unless --links gives one")
+    on_loss: Literal["undo", "own-value", "stale"] = option("undo", check.one_of("undo", "own-value", "stale"), TIME,
+        "HOW", "undo, which keeps exact methods exact; or own-value or stale, which do not")
+    absent: float = option(0.0, check.chance, TIME, "P", "each agent misses each round with this probability")
     timeline: bool = switch(TIME, "write timeline.json for Perfetto")
     jit: str = option("auto", check.one_of("auto", "on", "off"), TIME, "WHEN",
         "compile the steps with Numba: auto (once it pays), on or off")

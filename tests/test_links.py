@@ -79,7 +79,7 @@ def test_directions_may_differ_and_gaps_take_the_options(here):
         (HEADER + "0,1,1ms,0Mbit\n", "line 2: the bandwidth must be a rate"),
         (HEADER + '0,1,1ms,"1,000 Mbit"\n', "decimals or thousands"),
         (HEADER + "0,1,2,5ms,1Mbit\n", "more cells than the header"),
-        ("source,target,rtt\n0,1,2ms\n", "no column named latency or bandwidth"),
+        ("source,target,rtt\n0,1,2ms\n", "no column named latency, bandwidth or loss"),
         ("source,target,latency (weeks),bandwidth\n0,1,2,1Mbit\n", "latency needs one column"),
         ("0,1,2ms,1Mbit\n", "needs a header"),
     ],

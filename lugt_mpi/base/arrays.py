@@ -27,6 +27,8 @@ class Stream(IntEnum):
     METHOD = 7
     JITTER = 15
     CODEC = 20
+    LOSS = 21
+    ABSENCE = 22
 
 
 def random_stream(seed: int, purpose: Stream, *key: int) -> "np.random.Generator":

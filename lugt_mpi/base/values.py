@@ -50,6 +50,14 @@ def fraction(value: object) -> float:
     return _finite(value)
 
 
+def chance(value: object) -> float:
+    percent = isinstance(value, str) and value.strip().endswith("%")
+    number = _finite(str(value).strip().removesuffix("%")) / 100 if percent else _finite(value)
+    if not 0 <= number < 1:
+        raise ValueError("a probability below 1, such as 0.05 or 5%")
+    return number
+
+
 def share(value: object) -> float:
     if not 0 < _finite(value) <= 1:
         raise ValueError("a number above 0, and at most 1")

@@ -13,6 +13,7 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.methods import AnyMethod, Constants, Wrapper
 from lugt_mpi.methods.parameters import build, declared
 from lugt_mpi.methods.wrappers import SVRG, Precondition
+from lugt_mpi.network.faults import Faults
 
 STEP = "step"  # its name among the parameters
 CHANCE_FOR_UNKNOWN_ROWS = 0.02  # of a full gradient
@@ -26,6 +27,7 @@ class Algorithm(NamedTuple):
     points: int  # the candidates that it runs side by side
     inverse_diagonal: Array | None  # of the preconditioner
     compression: Compression | None
+    faults: Faults | None
 
     @property
     def recorded(self) -> tuple[str, ...]:
@@ -42,6 +44,7 @@ class Recipe:
     preconditioner: Array | None = None  # the diagonal by which gradients are divided
     compression: Compression | None = None
     reduces_variance: bool = False
+    faults: Faults | None = None
 
     def algorithm(self, system: System, others: Mapping[str, float | Array]) -> Algorithm:
         """`others` are numbers, or columns with one for each candidate."""
@@ -54,7 +57,7 @@ class Recipe:
             wrappers.append(Precondition(inverse_diagonal))
         if self.reduces_variance:  # so that the full gradients cost as much as the batches
             wrappers.append(SVRG(system.effort.gradient if system.effort.gradient < 1 else CHANCE_FOR_UNKNOWN_ROWS))
-        return Algorithm(method, wrappers, points, inverse_diagonal, self.compression)
+        return Algorithm(method, wrappers, points, inverse_diagonal, self.compression, self.faults)
 
     def parameters(self, others: Mapping[str, float]) -> dict[str, float]:
         """All but the step, as a run with these has them."""

@@ -6,7 +6,7 @@ Both steppers put them together here. One supplies arrays, and the other symbols
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.gossip import Exchange, Gossip, Stage
 from lugt_mpi.methods import Grad, Mix, Wrapper
 from lugt_mpi.methods.wrappers import Memory, MixAll
+
+WhereMissed: TypeAlias = Callable[[Array, Array], Array]  # puts the first in the second, where a swap brought nothing
 
 
 class Progress:
@@ -102,15 +104,17 @@ class GradCall:
 class MixCall:
     """Is a `Mix`."""
 
-    def __init__(self, mix_all: MixAll, exchange: Exchange, system: System) -> None:
+    def __init__(self, mix_all: MixAll, exchange: Exchange, system: System, where_missed: WhereMissed | None) -> None:
+        self._where_missed = where_missed
         self._mix_all, self._exchange, self._system = mix_all, exchange, system
 
     def __call__(self, *vectors: Array) -> Array | tuple[Array, ...]:
         mixed = self._mix_all(vectors)
         return mixed[0] if len(mixed) == 1 else tuple(mixed)
 
-    def swap(self, on_arcs: Array) -> Array:
-        return self._exchange(self._system.layers.arcs.layer, [on_arcs])[0]
+    def swap(self, on_arcs: Array, if_lost: Array | None = None) -> Array:
+        (heard,) = self._exchange(self._system.layers.arcs.layer, [on_arcs])
+        return self._where_missed(if_lost, heard) if self._where_missed and if_lost is not None else heard
 
     def to_arcs(self, on_agents: Array) -> Array:
         return np.repeat(on_agents, self._system.layers.arcs.degrees, axis=0)
@@ -138,6 +142,7 @@ def calls_of(
     exchange: Exchange,
     progress: Progress | None,
     memories: Memories,
+    where_missed: WhereMissed | None = None,
 ) -> tuple[Grad, list[Mix]]:
     """`grad`, and a `mix` for each phase of the graph."""
     grad = GradCall(oracle.gradient, oracle, system, progress)
@@ -147,7 +152,7 @@ def calls_of(
             mixes = [_wrapped_mix(wrapper, f"mix{place}", mix, grad, progress, memories) for mix in mixes]
         if type(wrapper).grad is not Wrapper.grad:
             grad = GradCall(_wrapped_grad(wrapper, grad, memories.of(f"grad{place}")), oracle, system, progress)
-    return grad, [cast(Mix, MixCall(mix, exchange, system)) for mix in mixes]
+    return grad, [cast(Mix, MixCall(mix, exchange, system, where_missed)) for mix in mixes]
 
 
 def _gossip(gossip: Gossip, exchange: Exchange) -> MixAll:

@@ -40,7 +40,9 @@ class Clock:
         self._worked = 0.0  # by the last exchange
         self._timed_compiled = False
         self.step_seconds = self._step_seconds()
-        self.timetable = Timetable(self.scenario, self.step_seconds, arrays.system.seed)
+        self.timetable = Timetable(
+            self.scenario, self.step_seconds, arrays.system.seed, self.outlook.profile.attendance
+        )
         self._play_legs: Callable[[Timetable, Legs], Array] = Timetable.play
 
     def begin(self) -> None:

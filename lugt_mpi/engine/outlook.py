@@ -26,14 +26,14 @@ class Outlook(NamedTuple):
     def seconds(self, scenario: Scenario, step_seconds: Array, rounds: int) -> float:
         """Until the last agent ends that round. Past some thousand exchanges, the pace so far is kept up."""
         played = min(rounds, self._affordable(scenario, 1.0))
-        ticks = Timetable(scenario, step_seconds, self.schedule.seed).play(self._legs(played))
+        ticks = Timetable(scenario, step_seconds, self.schedule.seed, self.profile.attendance).play(self._legs(played))
         if played == rounds:
             return float(ticks[-1] / TICKS)
         per_round = (ticks[-1] - ticks[played // 2 - 1]) / (played // 2)
         return float((ticks[-1] + per_round * (rounds - played)) / TICKS)
 
     def pace(self, scenario: Scenario, step_seconds: Array) -> Pace | None:
-        timetable = Timetable(scenario, step_seconds, self.schedule.seed)
+        timetable = Timetable(scenario, step_seconds, self.schedule.seed, self.profile.attendance)
         return pace_of(timetable, list(timetable.trace(self._legs(self._affordable(scenario, TRACED_SHARE)))))
 
     def _legs(self, rounds: int) -> Legs:

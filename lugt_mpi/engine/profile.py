@@ -9,7 +9,8 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL, RECORD
 from lugt_mpi.engine.stepper import ArrayStepper
-from lugt_mpi.network.timetable import READING, Legs, Message
+from lugt_mpi.methods import Communicates
+from lugt_mpi.network.timetable import READING, Attendance, Legs, Message
 
 NO_RECORDS = np.empty((0, 0, 0))
 WORK_DIGITS = 6  # equal work must come out equal, though it is a difference of two growing sums
@@ -69,6 +70,7 @@ class Profile(NamedTuple):
     at_exchanges: Array  # the work done by each, within its move
     kinds: Array
     messages: list[Message]
+    attendance: Attendance | None
 
     def stretch(self, moves: Array, done: float = 0.0) -> Stretch:
         """`done` is the work before the moves. Only local ones come several at a time."""
@@ -100,4 +102,12 @@ def profile_of(arrays: ArrayStepper, log: Log | None = None) -> Profile:
     arrays.wires.forget()
     each = [seen.get(move, []) for move in range(init + 1)]
     at_exchanges, kinds = np.array([pair for pairs in each for pair in pairs]).reshape(-1, 2).T
-    return Profile(work, np.cumsum([0, *map(len, each)]), at_exchanges, kinds.astype(np.int64), log.messages)
+    attendance, faults = None, arrays.algorithm.faults
+    if faults and faults.absent and each[COMMUNICATE]:
+        works_last = method.communicates is Communicates.FIRST or not each[COMMUNICATE][0][0]
+        attendance = Attendance(
+            faults.absences(arrays.system.seed), len(each[init]), len(each[COMMUNICATE]), works_last
+        )
+    return Profile(
+        work, np.cumsum([0, *map(len, each)]), at_exchanges, kinds.astype(np.int64), log.messages, attendance
+    )

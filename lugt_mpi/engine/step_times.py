@@ -72,7 +72,11 @@ def _step_seconds(arrays: ArrayStepper, schedule: Schedule, agent: int, is_compi
     one = replace(system, group=Group(), agents=1, objective=objective, layers=layers)
     try:
         with objective.probing():
-            return _sampled(ArrayStepper(one, arrays.algorithm, Wires(one.group, layers)), schedule, is_compiled)
+            return _sampled(
+                ArrayStepper(one, arrays.algorithm._replace(faults=None), Wires(one.group, layers)),
+                schedule,
+                is_compiled,
+            )
     except Exception:  # a user's method need not work without the other agents
         return _gradient_seconds(objective)
 

@@ -12,10 +12,13 @@ from lugt_mpi.engine.algorithm import Algorithm
 from lugt_mpi.engine.calls import Memories, Progress, calls_of
 from lugt_mpi.engine.compression import Compressed
 from lugt_mpi.engine.figures import MARK_WIDTH, Tally
+from lugt_mpi.engine.lossy import Lossy
 from lugt_mpi.engine.mixing import Mixer
 from lugt_mpi.engine.oracle import Oracle
 from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL, RECORD
 from lugt_mpi.engine.system import System
+from lugt_mpi.graphs.gossip import Exchange
+from lugt_mpi.methods import Communicates
 from lugt_mpi.network.wires import Wires
 
 STATE, MEMORY = "state_", "memory_"  # how the names of saved arrays begin
@@ -54,12 +57,7 @@ class ArrayStepper:
         self.tally.reset()
         self._method = copy.copy(self.algorithm.method)  # whatever it keeps on itself starts afresh too
         self._memories = Memories()
-        progress, exchange = Progress(self.tally), self._mixer.exchange
-        if compression := self.algorithm.compression:
-            exchange = Compressed(compression, self._mixer, self.system.seed, progress, self._memories).exchange
-        self._grad, self._mixes = calls_of(
-            self.system, self.algorithm.wrappers, self.oracle, exchange, progress, self._memories
-        )
+        self._connect()
         start = self.system.objective.starting_points(self.algorithm.points)
         self.state = self._method.init(start, self._grad, self._mixes[0])
         self._check_state(start.shape)
@@ -80,13 +78,15 @@ class ArrayStepper:
         pass
 
     def play(self, moves: Array, block: Array, row: int) -> Array:
-        local, communicate, grad, clock = self._method.local, self._method.communicate, self._grad, time.perf_counter
+        local, communicate, grad, clock = self._local, self._communicate, self._grad, time.perf_counter
         state, tally, began, marks = self.state, self.tally, clock(), []
         targets = list(zip(self.recorded, block.swapaxes(1, 2), strict=False))
         for move, times in moves.tolist():
             if move == RECORD:
                 for field, target in targets:
                     target[row] = state[field]
+                if self._lossy and len(targets) > 1:  # the tracker, as it will be once all is taken back
+                    targets[1][1][row] -= self._lossy.in_transit()
                 marks.append((*tally.counts(), clock() - began))
                 row += 1
             elif move == LOCAL:
@@ -110,6 +110,23 @@ class ArrayStepper:
         for name, value in values.items():
             if name.startswith(MEMORY):
                 self._memories.restore(name.removeprefix(MEMORY), value)
+
+    def _connect(self) -> None:
+        """Put the features between the method and the oracle and the network."""
+        system, algorithm, memories, progress = self.system, self.algorithm, self._memories, Progress(self.tally)
+        faults = algorithm.faults
+        exchange: Exchange = self._mixer.exchange
+        self._local, self._communicate = self._method.local, self._method.communicate
+        self._lossy = lossy = Lossy(faults, system, self._mixer, progress, memories) if faults else None
+        if algorithm.compression:
+            exchange = Compressed(algorithm.compression, self._mixer, system.seed, progress, memories).exchange
+        if lossy:
+            exchange, first = lossy.exchange, self._method.communicates is Communicates.FIRST
+            self._local = lossy.without_the_absent(self._local, False, first)
+            self._communicate = lossy.without_the_absent(self._communicate, True, first)
+        self._grad, self._mixes = calls_of(
+            system, algorithm.wrappers, self.oracle, exchange, progress, memories, lossy.where_missed if lossy else None
+        )
 
     def _check_state(self, shape: tuple[int, ...]) -> None:
         state, recorded = self.state, self.algorithm.recorded

@@ -18,12 +18,12 @@ from lugt_mpi.graphs.edges import Header, edge_under, named_header
 from lugt_mpi.graphs.lines import graph_rows
 from lugt_mpi.graphs.links import Links
 from lugt_mpi.graphs.names import agents_named
-from lugt_mpi.graphs.quantities import BANDWIDTH, LATENCY, Quantity, decimal_marks, unit_in, value_of
+from lugt_mpi.graphs.quantities import BANDWIDTH, LATENCY, LOSS, Quantity, decimal_marks, unit_in, value_of
 from lugt_mpi.graphs.topology import Topology
 
 EARTH_RADIUS = 6371e3  # metres
 LIGHT_IN_FIBRE = 2e8  # metres a second
-QUANTITIES = LATENCY, BANDWIDTH
+QUANTITIES = LATENCY, BANDWIDTH, LOSS
 
 
 class Given(NamedTuple):
@@ -32,14 +32,19 @@ class Given(NamedTuple):
     remarks: tuple[str, ...] = ()
 
 
-def read_links(source: str, topology: Topology, latency: float, bandwidth: float | None) -> tuple[Links, list[str]]:
-    """The links, and sentences on how they were read. `latency` and `bandwidth` fill the gaps."""
+def read_links(
+    source: str, topology: Topology, latency: float, bandwidth: float | None, loss: float
+) -> tuple[Links, list[str]]:
+    """The links, and sentences on how they were read. The last three fill the gaps."""
     arcs = Arcs.union(topology.phases)
     given = _from_graph(topology, arcs) if source == "graph" else _from_table(source, topology, arcs)
     # The two directions of an edge count as one link.
     _, link_of = np.unique(np.sort([arcs.senders, arcs.receivers], axis=0), axis=1, return_inverse=True)
     remarks, lacking, cures = list(given.remarks), [], []
-    for quantity, values, fallback in zip(QUANTITIES, given.values, (latency, bandwidth), strict=True):
+    *speeds, losses = given.values
+    if np.isnan(speeds).all() and not np.isnan(losses).all():  # it is about losses alone
+        speeds = [np.full(len(losses), fallback) for fallback in (latency, bandwidth or math.inf)]
+    for quantity, values, fallback in zip(QUANTITIES, speeds, (latency, bandwidth), strict=False):
         gaps = np.isnan(values)
         share = f"{len(np.unique(link_of.ravel()[gaps])):,} of {counted(len(np.unique(link_of)), 'link')}"
         if gaps.any() and fallback:
@@ -54,22 +59,23 @@ def read_links(source: str, topology: Topology, latency: float, bandwidth: float
             f"{given.source} gives {', and '.join(lacking)}. Fill the gaps with a value above 0, "
             f"as in {' '.join(cures)}" + ", or give a table as --links" * (source == "graph")
         )
-    return Links(arcs, *given.values), [f"{given.source}: {'; '.join(remarks)}"] if remarks else []
+    links = Links(arcs, speeds[0], speeds[1], loss=None if np.isnan(losses).all() else np.nan_to_num(losses, nan=loss))
+    return links, [f"{given.source}: {'; '.join(remarks)}"] if remarks else []
 
 
 def _from_graph(topology: Topology, arcs: Arcs) -> Given:
-    """Of repeated edges, the link has the least latency and the highest bandwidth."""
+    """Of repeated edges, the link has the least latency and loss, and the highest bandwidth."""
     places, agent_at = _places(arcs), topology.agent_at
-    values, coordinates = np.full((2, len(places)), np.nan), topology.coordinates()
+    values, coordinates = np.full((len(QUANTITIES), len(places)), np.nan), topology.coordinates()
     for graph in topology.own:
         for first, second, attributes in graph.edges(data=True):
             ends, edge = (agent_at[first], agent_at[second]), f"the edge {first} – {second} of {topology.name}"
             if first == second:
                 continue
-            latency, bandwidth = (_attribute(attributes, quantity, edge) for quantity in QUANTITIES)
+            latency, bandwidth, loss = (_attribute(attributes, quantity, edge) for quantity in QUANTITIES)
             for pair in (ends,) if graph.is_directed() else (ends, ends[::-1]):
                 known = values[:, places[pair]]
-                known[:] = np.fmin(known[0], latency), np.fmax(known[1], bandwidth)
+                known[:] = np.fmin(known[0], latency), np.fmax(known[1], bandwidth), np.fmin(known[2], loss)
     by_distance = _distances(coordinates[arcs.senders], coordinates[arcs.receivers]) / LIGHT_IN_FIBRE
     taken = np.isnan(values[0]) & np.isfinite(by_distance)
     values[0, taken] = by_distance[taken]
@@ -126,7 +132,7 @@ def _from_table(path: str, topology: Topology, arcs: Arcs) -> Given:
             raise InputError(
                 f"{where}: the link from {sender} to {receiver} is in line {rows[row_of[pair]].line} too. Delete one"
             )
-    values = np.full((2, len(places)), np.nan)
+    values = np.full((len(QUANTITIES), len(places)), np.nan)
     for pair, place in places.items():
         with suppress(KeyError):
             values[:, place] = cells[:, row_of[pair] if pair in row_of else row_of[pair[::-1]]]
@@ -157,9 +163,9 @@ def _columns(titles: list[str], header: Header, rows: list[Row], table: Table) -
         for column, unit in units.items():
             columns[index] = unit, ["".join(row.cells[column : column + 1]) for row in rows]
     if not columns:
-        raise InputError(f"{path} has no column named latency or bandwidth: its header is {', '.join(titles)}")
+        raise InputError(f"{path} has no column named latency, bandwidth or loss: its header is {', '.join(titles)}")
     marks = decimal_marks((cell for _, cells in columns.values() for cell in cells), table.separator)
-    values = np.full((2, len(rows)), np.nan)
+    values = np.full((len(QUANTITIES), len(rows)), np.nan)
     for index, (unit, cells) in columns.items():
         for at, (row, cell) in enumerate(zip(rows, cells, strict=True)):
             values[index, at] = value_of(QUANTITIES[index], cell, unit, f"{path}, line {row.line}", marks)

@@ -17,6 +17,7 @@ class Links(NamedTuple):
     bandwidth: Array  # infinite if there is no limit
     uplink: float = math.inf  # shared by the messages that one agent sends
     jitter: float = 0.0  # a message is late by up to this much more
+    loss: Array | None = None  # the chance for a message, if a table or a graph gives any
 
     @classmethod
     def alike(cls, arcs: Arcs, latency: float, bandwidth: float | None) -> "Links":

@@ -24,6 +24,7 @@ class Quantity(NamedTuple):
 
 LATENCY = Quantity("latency", "latency|delay", values.duration, "s", lambda seconds: seconds < 1, "20ms")
 BANDWIDTH = Quantity("bandwidth", "bandwidth|linkspeedraw", values.rate, "bit", lambda bits: bits > 1000, "1Gbit")
+LOSS = Quantity("loss", "(packet[ _-]?)?loss([ _-]?(rate|probability))?", values.chance, "", lambda _: True, "5%")
 STEP_TIME = Quantity("time", r"(gradient|step)?[ _-]?time|seconds", values.duration, "s", lambda _: True, "2ms")
 
 

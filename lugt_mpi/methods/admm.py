@@ -25,8 +25,8 @@ class SplitPulled(NamedTuple):
 
 
 def relaxed(z: Array, x: Array, penalty: float | Array, relaxation: float, mix: Mix) -> Array:
-    """i sends j  m_ij = z_ij − 2ρ x_i,  and  z_ij⁺ = (1 − q) z_ij − q m_ji."""
-    return (1 - relaxation) * z - relaxation * mix.swap(z - 2 * penalty * mix.to_arcs(x))
+    """i sends j  m_ij = z_ij − 2ρ x_i,  and  z_ij⁺ = (1 − q) z_ij − q m_ji.  If m_ji is lost, z_ij stays."""
+    return (1 - relaxation) * z - relaxation * mix.swap(z - 2 * penalty * mix.to_arcs(x), if_lost=-z)
 
 
 class ADMM(Method[Split]):

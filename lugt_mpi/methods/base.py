@@ -78,7 +78,7 @@ class Method(Generic[State]):
 
     @property
     def tracker_scale(self) -> float | None:
-        """α if the state has a tracker `y` and gradients `g` with mean(y) = α mean(g)."""
+        """α if the state has a tracker `y` and gradients `g` with mean(y) = α mean(g). It mixes y last."""
         return None
 
 

@@ -47,8 +47,11 @@ class Mix(Protocol):
     @overload
     def __call__(self, first: Array, second: Array, /, *more: Array) -> tuple[Array, ...]: ...
 
-    def swap(self, on_arcs: Array, /) -> Array:
-        """One exchange: each neighbour gets the row on its arc, and what it sent comes back on that arc."""
+    def swap(self, on_arcs: Array, /, if_lost: Array | None = None) -> Array:
+        """One exchange: each neighbour gets the row on its arc, and what it sent comes back on that arc.
+
+        Where nothing arrives, the arc has its row of `if_lost`, or without that the last one that did.
+        """
 
     def to_arcs(self, on_agents: Array, /) -> Array:
         """A copy of each agent's row on each of its arcs."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array, Stream, uniform_rows
 from lugt_mpi.graphs.links import Scenario
+from lugt_mpi.network.faults import Coins
 
 TICKS = 1e9  # in a second
 READING = -1  # in place of a message: the clock is read, and the work stays to be done
@@ -61,13 +62,29 @@ class Exchanged(NamedTuple):
 Recalled: TypeAlias = dict[tuple[float, int], tuple[int, float]]  # for a leg: the next state, and the time to it
 
 
+class Attendance(NamedTuple):
+    """Who is absent around each exchange. They neither work nor send, and no one waits for them."""
+
+    absences: Coins
+    first: int  # the exchanges before the first round
+    per_round: int
+    works_last: bool  # a round begins with an exchange, so the work before that is the last round's
+
+    def away(self, exchange: int, for_work: bool) -> Array | bool:
+        passed = exchange - self.first - (for_work and self.works_last)
+        return passed >= 0 and self.absences[passed // self.per_round + 1]
+
+
 class Timetable:
     """An agent sends when it has worked, and goes on when it has heard from all who send to it.
 
     A link carries one message at a time, and then delays it. An agent's messages share its uplink.
     """
 
-    def __init__(self, scenario: Scenario, step_seconds: Array, seed: int) -> None:
+    def __init__(
+        self, scenario: Scenario, step_seconds: Array, seed: int, attendance: Attendance | None = None
+    ) -> None:
+        self.attendance = attendance
         self.scenario, self.seed, self.step_ticks = scenario, seed, step_seconds * TICKS
         agents, links = len(step_seconds), len(scenario.links.latency)
         self.state = np.zeros(2 * agents + links)
@@ -90,16 +107,20 @@ class Timetable:
 
     def work(self, gradients: float) -> None:
         if gradients:
-            self.times += np.rint(gradients * self.step_ticks)
+            self.times += self._ticks(gradients)
 
     def latest(self, gradients: float) -> float:
         """When the last agent would end this much more work."""
-        return float((self.times + np.rint(gradients * self.step_ticks)).max())
+        return float((self.times + self._ticks(gradients)).max())
 
     def exchange(self, passage: Passage) -> Array:
         """Returns when each message arrives."""
         links, senders, receivers, on_link, latency, on_uplink = passage
         sent = np.maximum(self._links_free[links], self.times[senders])
+        silent = self._silent(passage)
+        if silent is not None:
+            on_link = np.where(silent, 0, on_link)
+            on_uplink = np.rint(on_uplink * np.bincount(senders, ~silent) / np.bincount(senders))
         sent += on_link
         if self._has_uplink:
             self._uplinks_free[:] = np.maximum(self._uplinks_free, self.times) + on_uplink
@@ -111,6 +132,8 @@ class Timetable:
                 count = 1 + JITTERS_AT_ONCE // len(self.state)
                 self._jitters = range(self.exchanges, self.exchanges + count), self.jitters(count)
             arrivals += self._jitters[1][self.exchanges - self._jitters[0].start][links]
+        if silent is not None:
+            arrivals[silent] = 0
         np.maximum.at(self.times, receivers, arrivals)
         self.exchanges += 1
         return arrivals
@@ -126,7 +149,7 @@ class Timetable:
         """The ticks at each reading. `legs.messages` may grow from call to call, but must keep their places."""
         passages, readings = [self.passage(message) for message in legs.messages], list[float]()
         remaining = zip(legs.work.tolist(), legs.kinds.tolist(), strict=True)
-        if not self.scenario.links.jitter and len(self.state) <= LARGEST_RECALLED:
+        if not (self.scenario.links.jitter or self.attendance) and len(self.state) <= LARGEST_RECALLED:
             exchanges, count = self.exchanges, self._recall(remaining, passages, readings)
             self.exchanges = exchanges + count - len(readings)
         for gradients, kind in remaining:
@@ -148,9 +171,17 @@ class Timetable:
 
     def copy(self, step_seconds: Array) -> "Timetable":
         """At the same point, with these step times from there on."""
-        other = Timetable(self.scenario, step_seconds, self.seed)
+        other = Timetable(self.scenario, step_seconds, self.seed, self.attendance)
         other.state[:], other.exchanges, other._passages = self.state, self.exchanges, self._passages
         return other
+
+    def _ticks(self, gradients: float) -> Array:
+        ticks: Array = np.rint(gradients * self.step_ticks)
+        return np.where(self.attendance.away(self.exchanges, True), 0, ticks) if self.attendance else ticks
+
+    def _silent(self, passage: Passage) -> Array | None:
+        away = self.attendance.away(self.exchanges, False) if self.attendance else False
+        return None if isinstance(away, bool) else away[passage.senders] | away[passage.receivers]
 
     def _recall(self, legs: Iterator[tuple[float, int]], passages: list[Passage], readings: list[float]) -> int:
         """Take legs until there are too many states to remember, and return how many.

@@ -8,7 +8,7 @@ from lugt_mpi.base.units import counted, show_bytes, show_seconds
 from lugt_mpi.graphs.gossip import chebyshev_depth
 from lugt_mpi.report.clock import pace_text, show_rate, steps_text
 from lugt_mpi.report.summary import CURES, labelled, repeating
-from lugt_mpi.results.record import Record
+from lugt_mpi.results.record import FaultCounts, Record
 
 OVERSUBSCRIBED = "Ranks outnumber cores, threads counted: these times include waiting, and say little about a network."
 WORTH_A_HINT = 1.8  # the factor by which a cautious estimate of the exchanges must fall
@@ -22,6 +22,8 @@ def outcome(record: Record, folder: Path, safe_step: float) -> list[str]:
         lines.append(CURES[record.cause])
     if record.final and record.status != "diverged":
         lines += _final(record.final)
+    if record.faults and record.rounds:
+        lines.append(_faults(record.faults, record.rounds * record.agents))
     if record.tuning and record.tuning.abandoned and record.status != "diverged":
         lines.append(labelled("Repeat", repeating(record.step_size, record.parameters, record.precondition != "none")))
     if record.rounds:
@@ -92,6 +94,13 @@ def _estimate(record: Record) -> list[str]:
     return [labelled("Estimate", f"{show_seconds(estimate.seconds)} with a core for each agent, simulated on {link}")]
 
 
+def _faults(faults: FaultCounts, turns: int) -> str:
+    share = faults.lost / max(1, faults.messages)
+    lost = f"{faults.lost:,} of {counted(faults.messages, 'message')} lost ({share:.1%})"
+    absent = f"; agents missed {faults.absences:,} of their {turns:,} rounds ({faults.absences / turns:.1%})"
+    return labelled("Faults", lost + absent * bool(faults.absences))
+
+
 def _times(record: Record) -> list[str]:
     seconds = record.seconds
     parts = [f"compute {show_seconds(seconds.compute)}"]
@@ -131,6 +140,8 @@ def _graph_is_the_limit(record: Record) -> bool:
     """Chebyshev gossip gains a decade a round at best, and no more than the problem itself allows."""
     network, by_problem = record.network, record.tuning and record.tuning.rounds_with_exact_average
     if network.lowest_eigenvalue is None or network.second_eigenvalue is None or record.method == "push-pull":
+        return False
+    if record.faults or record.config.get("compress"):  # deeper gossip may be refused with them
         return False
     if record.method == "newton":
         return record.config["gossip"] == "single" and record.parameters.get("mixes", 1) > 2

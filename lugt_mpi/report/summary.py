@@ -21,6 +21,7 @@ NO_REFERENCE: dict[Finding, str] = {
 CURES: dict[Cause, str] = {
     "noise": "Noise in the gradients sets a floor, which a smaller step lowers, and --variance-reduction svrg removes.",
     "bias": "This method is biased, so it stops short of the solution.",
+    "naive loss": "This treatment of lost messages moves the point where the agents settle: drop --on-loss.",
     "saddle": "The agents rest at a stationary point that is no minimum: start elsewhere, with another x0.",
     "unbounded": "There is no minimiser: rows can be separated, so some weights grow for ever. Add --regularizer l2.",
     "swinging": "The agents swing and do not settle: use a smaller --step-size, or auto.",

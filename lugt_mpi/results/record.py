@@ -22,6 +22,7 @@ Finding: TypeAlias = Literal["found", "unbounded", "saddle", "unknown", "too dea
 Cause: TypeAlias = Literal[
     "noise",
     "bias",
+    "naive loss",
     "saddle",
     "unbounded",
     "swinging",
@@ -89,6 +90,13 @@ class Straggler:
     host: str
     compute: float
     typical_compute: float
+
+
+@dataclass
+class FaultCounts:
+    messages: int  # between agents
+    lost: int
+    absences: int  # of an agent in a round
 
 
 @dataclass
@@ -186,6 +194,7 @@ class Record:
     clock: Literal["real", "simulated"] = "real"
     model: Modelled | None = None
     estimate: Estimate | None = None
+    faults: FaultCounts | None = None
     launches: int
     environment: Environment
     problem: ProblemFacts

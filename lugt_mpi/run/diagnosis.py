@@ -34,7 +34,7 @@ def cause_of_miss(setting: Setting, attempt: AttemptNotes, tuning: Tuning | None
     finding = attempt.nearest or study.facts.finding
     meets_tol = trend.error is not None and trend.error <= setting.tol
     if setting.has_floor:
-        return "noise" if setting.noisy else "bias"
+        return "naive loss" if setting.loses_naively else "noise" if setting.noisy else "bias"
     if finding == "unbounded":
         return "unbounded"
     if trend.swinging:

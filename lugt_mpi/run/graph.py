@@ -11,6 +11,8 @@ from lugt_mpi.graphs.links import Scenario
 from lugt_mpi.graphs.mixing import Mixing, plan_mixing
 from lugt_mpi.graphs.topology import Topology, build_topology
 from lugt_mpi.methods import Needs
+from lugt_mpi.network.faults import Faults
+from lugt_mpi.run.faults import faults_of
 from lugt_mpi.run.scenario import describe
 
 
@@ -19,6 +21,7 @@ class Plan(NamedTuple):
     mixing: Mixing
     facts: NetworkFacts
     scenario: Scenario | None  # None if there is no network to simulate or emulate
+    faults: Faults | None
 
 
 def plan_network(config: Config, ranks: int, default_agents: int, method: str, needs: Needs) -> Plan:
@@ -33,7 +36,7 @@ def plan_network(config: Config, ranks: int, default_agents: int, method: str, n
     facts, scenario = _describe(topology, mixing), None
     if config.described or config.clock == "simulated":
         scenario, facts.links = describe(config, topology, mixing)
-    return Plan(topology, mixing, facts, scenario)
+    return Plan(topology, mixing, facts, scenario, faults_of(config, mixing, scenario, method, needs))
 
 
 def _implied_agents(config: Config, nodes: int | None, ranks: int) -> int | None:

@@ -52,24 +52,25 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
         return plan_network(config, group.size, default_agents(group.size), method_name(config.method), method.needs)
 
     planned = group.on_root(plan)
-    network: NetworkFacts = group.broadcast(planned and planned.facts)
-    scenario = group.broadcast(planned and planned.scenario) if network.links else None
+    network: NetworkFacts
+    network, scenario, faults, laplacian = group.broadcast(
+        planned and (planned.facts, planned.scenario, planned.faults, planned.topology.phases[0].laplacian_bound)
+    )
     problem, study = _problem(config, group, network.agents, shared or Shared())
     known |= _given_step(config, method, local_steps, network, problem.facts)
-    laplacian = group.broadcast(planned and planned.topology.phases[0].laplacian_bound)
     with Layers(group, network.agents, planned.mixing if planned else None) as layers:
         effort = _effort(problem, group, network.agents, config.batch_size)
         system = System(group, network.agents, problem.objective, layers, config.seed, effort)
         compression = group.from_root(lambda: _compression(config, method, planned, problem.facts))
-        layers.gap *= compression.consensus_step if compression else 1
+        layers.gap *= compression.consensus_step if compression else faults.usable if faults else 1
         recipe = Recipe(
             method,
             local_steps,
             Constants(layers.gap, laplacian),
             known,
-            None,
-            compression,
-            bool(config.variance_reduction),
+            compression=compression,
+            reduces_variance=bool(config.variance_reduction),
+            faults=faults,
         )
         topology = planned.topology if planned else None
         setting = Setting(config, system, problem.facts, network, topology, study, recipe, ranges, scenario)

@@ -8,10 +8,13 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine import timing
 from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.figures import Tally
+from lugt_mpi.engine.lossy import ABSENCES, COUNTS, LOST, SENT
+from lugt_mpi.engine.stepper import MEMORY
 from lugt_mpi.engine.stopping import Status
 from lugt_mpi.network import Group
 from lugt_mpi.results import FORMAT_VERSION
-from lugt_mpi.results.record import Cause, Compiled, Environment, ExchangeSeconds, Record, Seconds
+from lugt_mpi.results.record import Cause, Compiled, Environment, ExchangeSeconds, FaultCounts, Record, Seconds
+from lugt_mpi.run.assembly import Assembly
 from lugt_mpi.run.clocking import modelled
 from lugt_mpi.run.finish import Ending
 from lugt_mpi.run.journal import Journal
@@ -94,6 +97,7 @@ def record_of(
         emulated=config.emulated,
         clock=config.clock,
         model=modelled(setting, assembly.engine.clock) if assembly and assembly.engine.clock else None,
+        faults=_fault_counts(assembly),
         launches=notes.launches,
         environment=_environment(setting.group),
         problem=setting.problem,
@@ -104,6 +108,11 @@ def record_of(
         if assembly
         else Compiled(None, None),
     )
+
+
+def _fault_counts(assembly: Assembly | None) -> FaultCounts | None:
+    counts = assembly.stepper.arrays().get(f"{MEMORY}{COUNTS}.counts") if assembly else None
+    return None if counts is None else FaultCounts(*counts[[SENT, LOST, ABSENCES]].tolist())
 
 
 def _environment(group: Group) -> Environment:

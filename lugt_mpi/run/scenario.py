@@ -26,14 +26,14 @@ def describe(config: Config, topology: Topology, mixing: Mixing) -> tuple[Scenar
     if config.links:
         from lugt_mpi.graphs.link_sources import read_links  # a run with no files does without the readers
 
-        links, remarks = read_links(config.links, topology, config.latency, config.bandwidth)
+        links, remarks = read_links(config.links, topology, config.latency, config.bandwidth, config.loss)
     scenario = scenario._replace(links=links._replace(uplink=config.uplink or math.inf, jitter=config.jitter))
     if config.slow or config.gradient_time is not None:
         from lugt_mpi.graphs.speeds import gradient_seconds, slowdowns
 
         given = None if config.gradient_time is None else gradient_seconds(config.gradient_time, topology)
         scenario = scenario._replace(slowdown=slowdowns(config.slow, topology), gradient_seconds=given)
-    arrays = links.latency, links.bandwidth, scenario.slowdown, scenario.gradient_seconds
+    arrays = links.latency, links.bandwidth, scenario.slowdown, scenario.gradient_seconds, links.loss
     # In single precision, since distances may differ in the last digit between machines.
     digest = hashlib.sha256(b"".join(each.astype("float32").tobytes() for each in arrays if each is not None))
     limited = links.bandwidth[np.isfinite(links.bandwidth)]

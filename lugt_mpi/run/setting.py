@@ -68,7 +68,14 @@ class Setting:
         """Whether the error settles at a level that rises with the step, through bias or noise."""
         method, averages = self.recipe.method, self.system.layers.gap == 1
         is_gradient_descent = issubclass(method, LocalDGD | DSGDMomentum) and self.recipe.local_steps == 1 and averages
-        return self.noisy or (method.biased and not is_gradient_descent and self.system.agents > 1)
+        return (
+            self.noisy or self.loses_naively or (method.biased and not is_gradient_descent and self.system.agents > 1)
+        )
+
+    @property
+    def loses_naively(self) -> bool:
+        faults = self.recipe.faults
+        return bool(faults and faults.on_loss != "undo" and faults.loss.any())
 
     @property
     def tol(self) -> float:

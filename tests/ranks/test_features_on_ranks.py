@@ -1,4 +1,4 @@
-"""Run by test_launches.py, on five ranks: compression, variance reduction, proximal terms and the peers' iterates."""
+"""Run by test_launches.py, on five ranks: the features that serve any method, and the peers' iterates."""
 
 import numpy as np
 import pytest
@@ -39,6 +39,10 @@ def test_iterates_match_the_peers(case, method, names):
         {"compress": "stochastic:6", "method": "lt-admm"},
         {"compress": "quantize:12", "method": "newton", "gossip": "exact", "rounds": 2},
         {"batch_size": 2, "variance_reduction": "svrg"},
+        {"loss": 0.3, "absent": 0.2},
+        {"loss": 0.3, "method": "admm"},
+        {"loss": 0.3, "on_loss": "stale", "method": "k-gt"},
+        {"loss": 0.1, "step_size": "auto"},
         {"l1": 0.3, "constraint": "ball:1"},
         {"l1": 0.3, "step_size": "auto", "method": "extra"},
     ],
@@ -48,7 +52,9 @@ def test_a_feature_gives_the_same_on_any_layout(comm, options):  # noqa: F811
     options = {"data": random_data(5), "topology": "ring", "step_size": 0.02, "rounds": 12} | options
     spread, alone = same_as_alone(comm, **options)
     assert_allclose(spread.x_mean, alone.x_mean, atol=1e-11)
-    assert spread.record["passes"] == alone.record["passes"]
+    assert [spread.record[name] for name in ("passes", "faults")] == [
+        alone.record[name] for name in ("passes", "faults")
+    ]
 
 
 def test_the_encoded_bytes_are_what_crosses_mpi():

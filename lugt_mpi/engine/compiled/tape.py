@@ -152,8 +152,8 @@ class Recorder:
 
 def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tape:
     """Raises InputError, with the reason, for a method that no tape can stand for."""
-    if algorithm.compression:
-        raise InputError("compression runs in NumPy")
+    if algorithm.compression or algorithm.faults:
+        raise InputError("compression, lost messages and absent agents run in NumPy")
     reasons = [impurity(algorithm.method, ("local", "communicate"))]
     reasons += [impurity(wrapper, ("grad", "mix")) for wrapper in algorithm.wrappers]
     if reason := next(filter(None, reasons), None):
