@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -37,6 +37,12 @@ class Header(NamedTuple):
     def restored(self, line: str) -> str:
         """A row of numbers as we wrote it, without its line end."""
         line = line.rstrip("\n").replace('"', "")
+        if (
+            self.separator == ","
+            and line.count(",") + 1 == len(self.names) == self.kept.stop
+            and ",," not in f",{line},"
+        ):
+            return line
         cells = (line if self.separator == "," else line.replace(",", ".")).split(self.separator)
         if len(cells) < self.kept.stop or any(cells[self.kept.stop :]):
             raise ValueError(f"the row {line[:40]}… does not have the header's {len(self.names)} cells")
@@ -64,7 +70,9 @@ def read_history(path: Path, every: int = 1) -> dict[str, Array]:
 
 
 def _numbers(rows: list[str]) -> Array:
-    return np.loadtxt(rows, delimiter=",", ndmin=2, comments=None)
+    """As JSON, which is read several times as fast as by NumPy."""
+    text = f"[[{'],['.join(rows)}]]".lower()
+    return np.array(orjson.loads(text.replace("nan", "null") if "n" in text else text), dtype=float)
 
 
 class HistoryFile:
@@ -82,10 +90,12 @@ class HistoryFile:
             self._names = list(dict.fromkeys([*FIRST_COLUMNS, *figures]))
             self._file.write(",".join(self._names).encode() + b"\n")
         unknown = np.full(len(figures["round"]), np.nan)
-        arrays = (np.ascontiguousarray(figures.get(name, unknown)) for name in self._names)
+        columns = [figures.get(name, unknown) for name in self._names]
+        tables = [np.column_stack(list(alike)) for _, alike in groupby(columns, key=lambda column: column.dtype)]
         # Python's own float formatting would cost more than the rounds that it records.
-        columns = (orjson.dumps(array, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",") for array in arrays)
-        self._file.write(b"\n".join(map(b",".join, zip(*columns, strict=True))).replace(b"null", b"nan") + b"\n")
+        parts = (orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[") for table in tables)
+        rows = b"\n".join(map(b",".join, zip(*parts, strict=True)))
+        self._file.write((rows.replace(b"null", b"nan") if b"u" in rows else rows) + b"\n")
         self._file.flush()
 
     def sync(self) -> int:
