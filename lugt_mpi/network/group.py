@@ -15,12 +15,27 @@ V = TypeVar("V")
 Transfer = Callable[[], None]
 
 
+class Direct(NamedTuple):
+    """A planned exchange as compiled code can make it, without coming back to Python unless it has to wait long."""
+
+    start: int  # the addresses of MPI_Start, MPI_Test, and the request
+    test: int
+    request: int
+    give_way: int  # of a function that yields the core, or 0
+    polls: int  # before it does
+    turns: int  # of those, before it calls `wait`
+    wait: Transfer
+
+
 class Neighbours(Protocol):
     def transfer(self, own: Array, received: Array, outgoing: Array) -> Transfer:
         """A planned exchange that sends the rows `outgoing` of `own` and fills `received`."""
 
     def allgather(self, own: Array, received: Array) -> Transfer:
         """A planned exchange that sends all of `own` to each neighbour."""
+
+    def direct(self, transfer: Transfer) -> Direct | None:
+        """If that transfer is nothing but a persistent request."""
 
     def release(self) -> None:
         """Free the planned exchanges."""

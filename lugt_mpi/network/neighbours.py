@@ -1,5 +1,6 @@
 """Exchanges with the neighbouring ranks, on a distributed-graph communicator."""
 
+import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +9,7 @@ import numpy as np
 from mpi4py import MPI
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.network.group import Transfer
+from lugt_mpi.network.group import Direct, Transfer
 from lugt_mpi.network.waiting import POLLS, Waiter, ranks_named
 
 QUICK_TURNS = range(50)  # most exchanges end within these, which read no clock
@@ -27,6 +28,8 @@ class MpiNeighbours:
         self._rows_in, self._rows_out = list(sources.values()), list(destinations.values())
         self._awaited = f"its neighbours ({ranks_named(list(sources))})"
         self._requests: list[MPI.Prequest] = []
+        self._persistent: dict[Transfer, MPI.Prequest] = {}
+        self._polls = len(POLLS) // 2 + len(sources) + len(destinations)
 
     def allgather(self, own: Array, received: Array) -> Transfer:
         buffers = [own, own.size, own.dtype.char], [received, own.size, own.dtype.char]
@@ -50,7 +53,19 @@ class MpiNeighbours:
 
         return pack_and_send
 
+    def direct(self, transfer: Transfer) -> Direct | None:
+        if (request := self._persistent.get(transfer)) is None:
+            return None
+        library = ctypes.CDLL(MPI.__file__)  # finds the symbols of the MPI that mpi4py is linked to
+        functions = library.MPI_Start, library.MPI_Test, library.sched_yield
+        start, test, give_way = (ctypes.cast(each, ctypes.c_void_p).value or 0 for each in functions)
+        wait = partial(self._waiter.wait, request.Test, self._awaited)
+        return Direct(
+            start, test, MPI._addressof(request), give_way * self._waiter.yields, self._polls, len(QUICK_TURNS), wait
+        )
+
     def release(self) -> None:
+        self._persistent.clear()
         while self._requests and not self._waiter.abandoned:
             self._requests.pop().Free()
 
@@ -66,7 +81,7 @@ class MpiNeighbours:
             begin = planned.Start
             self._requests.append(planned)
         wait, awaited, give_way = self._waiter.wait, self._awaited, os.sched_yield
-        yields, polls = self._waiter.yields, range(len(POLLS) // 2 + len(self._rows_in) + len(self._rows_out))
+        yields, polls = self._waiter.yields, range(self._polls)
 
         def transfer() -> None:
             done = (begin() or planned).Test
@@ -78,4 +93,6 @@ class MpiNeighbours:
                     give_way()
             wait(done, awaited)
 
+        if planned:
+            self._persistent[transfer] = planned
         return transfer

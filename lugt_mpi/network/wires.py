@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.network.group import Group, Transfer
+from lugt_mpi.network.group import Direct, Group, Transfer
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.network.timetable import Message
 
@@ -30,6 +30,11 @@ class Channel:
     heard: bool  # by the wires' listener
     exchanges: int = 0
     stamps: list[float] = field(default_factory=list)
+
+    def direct(self) -> Direct | None:
+        """Whoever uses it must add the `stamps`."""
+        neighbours = self.wires.layers.each[self.message.layer].neighbours
+        return neighbours.direct(self.transfer) if neighbours and self.transfer and not self.heard else None
 
     def timed(self) -> Transfer | None:
         transfer, note, clock = self.transfer, self.stamps.append, time.perf_counter

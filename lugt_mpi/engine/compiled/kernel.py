@@ -1,4 +1,4 @@
-"""The compiled interpreter of tapes. It knows no method, and it calls back into Python for every exchange."""
+"""The compiled interpreter of tapes. It knows no method, and makes each exchange as it is told to."""
 
 from pathlib import Path
 
@@ -21,6 +21,8 @@ OPTIONS = {"error_model": "numpy", "_nrt": False}
 inlined = numba.njit(forceinline=True, **OPTIONS)
 summing = numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)
 
+DONE, UNSENT, WAITING, FAILED = range(4)  # how far an exchange has come when the kernel calls back
+
 squares_slope = inlined(formulas.squares_slope)
 logistic_slope = inlined(formulas.logistic_slope)
 nonconvex_slope = inlined(formulas.nonconvex_slope)
@@ -29,15 +31,15 @@ shrink = inlined(formulas.shrink)
 
 
 @intrinsic
-def call(_typing: object, address: object, first: object, second: object) -> object:
-    """Call `int f(long, long)` at an address. As a plain argument, an address keeps the kernel cacheable."""
+def call(_typing: object, address: object, first: object, second: object, third: object) -> object:
+    """Call `int f(long, long, long)` or one of fewer arguments. A plain address keeps the kernel cacheable."""
 
     def generate(_context: object, builder: ir.IRBuilder, _signature: object, arguments: list[ir.Value]) -> ir.Value:
         word = ir.IntType(64)
-        function = ir.FunctionType(ir.IntType(32), [word, word])
+        function = ir.FunctionType(ir.IntType(32), [word, word, word])
         return builder.call(builder.inttoptr(arguments[0], function.as_pointer()), arguments[1:])
 
-    return types.int32(types.int64, types.int64, types.int64), generate
+    return types.int32(*[types.int64] * 4), generate
 
 
 @summing
@@ -180,10 +182,37 @@ def mix(starts: Array, columns: Array, weights: Array, stack: Array, stride: int
                 row[j] += weight * source[j]
 
 
+@inlined
+def seconds_now(clock: tuple[int, int, Array]) -> float:
+    read, clock_id, now = clock
+    call(read, clock_id, np.int64(now.ctypes.data), 0)
+    seconds: float = now[0] + 1e-9 * now[1]
+    return seconds
+
+
+@inlined
+def exchange_directly(direct: Array, answer: Array) -> int:
+    """`direct` has the numbers of a `Direct`. `answer` is room for a flag and a status."""
+    start, test, request, give_way, polls, turns = direct[0], direct[1], direct[2], direct[3], direct[4], direct[5]
+    flag = np.int64(answer.ctypes.data)
+    if call(start, request, 0, 0):
+        return FAILED
+    for _ in range(turns):
+        for _ in range(polls):
+            if call(test, request, flag, flag + 8):
+                return FAILED
+            if answer[0]:
+                return DONE
+        if give_way:
+            call(give_way, 0, 0, 0)
+    return WAITING
+
+
 def _play(
     moves: Array,
     program: tuple[Array, Array, Array, Array],
     network: tuple[Array, Array, Array, Array, Array, int],
+    sending: tuple[Array, Array, Array],
     terms: Terms,
     registers: Array,
     bank: int,
@@ -195,9 +224,9 @@ def _play(
     instructions, coefficients, starts, diagonals = program
     channels, row_starts, columns, weights, stack, send = network
     fields, snapshots, first_row, seconds = record
-    read_clock, clock_id, now = clock
+    directs, answer, stamps = sending
     agents, points, dim = shape
-    width, recorded = points * dim, 0
+    width, recorded, sent = points * dim, 0, 0
     for index in range(len(moves)):
         move, times = moves[index, 0], moves[index, 1]
         if move == RECORD:
@@ -205,8 +234,7 @@ def _play(
                 for agent in range(agents):
                     vector = registers[2 * fields[place] + bank, agent * width :]
                     copy(vector, snapshots[place, agent, first_row + recorded], width)
-            call(read_clock, clock_id, np.int64(now.ctypes.data))
-            seconds[recorded] = now[0] + 1e-9 * now[1]
+            seconds[recorded] = seconds_now(clock)
             recorded += 1
             continue
         for _ in range(times):
@@ -234,8 +262,15 @@ def _play(
                     for agent in range(agents):
                         copy(registers[source, agent * width :], stack[agent * stride + slot * width :], width)
                 elif operation == SEND:
-                    if channels[channel, 2] and call(send, channel, 0):
+                    stage, is_direct = UNSENT if channels[channel, 2] else DONE, directs[channel, 0] != 0
+                    if is_direct:
+                        stamps[sent, 0], stamps[sent, 1] = channel, seconds_now(clock)
+                        stage = exchange_directly(directs[channel], answer)
+                    if stage != DONE and call(send, channel, stage, 0):
                         return -1
+                    if is_direct:
+                        stamps[sent, 2] = seconds_now(clock)
+                        sent += 1
                 else:
                     matrix = weights[slot % len(weights)]
                     mix(row_starts[layer], columns, matrix, stack[slot * width :], stride, width, registers[target])
@@ -249,6 +284,7 @@ def _signature() -> object:
         ints[:, ::1],
         types.Tuple((ints[:, ::1], reals[:, :, ::1], ints[::1], reals[:, ::1])),
         types.Tuple((ints[:, ::1], ints[:, ::1], ints[::1], reals[:, ::1], reals[::1], word)),
+        types.Tuple((ints[:, ::1], ints[::1], reals[:, ::1])),
         numba.typeof(Terms(0, 0, 0.0)),
         reals[:, ::1],
         word,

@@ -6,14 +6,15 @@ import time
 import numpy as np
 
 from lugt_mpi.base.arrays import Array, Stream, uniform_rows
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import InputError, RankError
 from lugt_mpi.engine.compiled import kernel
-from lugt_mpi.engine.compiled.tape import Tape
+from lugt_mpi.engine.compiled.tape import SEND, Tape
 from lugt_mpi.engine.compiled.terms import terms_of
-from lugt_mpi.engine.schedule import RECORD
+from lugt_mpi.engine.schedule import COMMUNICATE, RECORD
 from lugt_mpi.engine.stepper import STATE, ArrayStepper
 
 Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
+STATUS_WORDS = 16  # more than a flag and the status of any MPI take
 NO_RECORDS = np.empty((0, 0, 0, 1, 1))
 AGREEMENT = 1e-9  # of a field's largest entry: rounding stays far below this, and any other rule far above
 
@@ -67,11 +68,14 @@ class CompiledStepper:
         """The seconds at each record."""
         seconds = np.empty(np.count_nonzero(moves[:, 0] == RECORD))
         record = self._recorded[: len(block)], block.reshape(*block.shape[:3], self._shape[1] * self._shape[2]), row
+        most = self._most_exchanges * np.count_nonzero(moves[:, 0] >= COMMUNICATE) if self._directs.any() else 0
+        stamps = np.full((most, 3), -1.0)  # the channel, the start and the end
         began = time.clock_gettime(time.CLOCK_MONOTONIC)
         self._bank = kernel.play(
             moves,
             self._program,
             self._network,
+            (self._directs, self._answer, stamps),
             self._terms,
             self._registers,
             self._bank,
@@ -81,6 +85,8 @@ class CompiledStepper:
         )
         if self._failures:
             raise self._failures.pop()
+        for index, channel in enumerate(self._channels if most else ()):
+            channel.stamps += stamps[stamps[:, 0] == index, 1:].ravel().tolist()
         return seconds - began
 
     def _prove(self, tape: Tape, arrays: ArrayStepper) -> Array:
@@ -111,12 +117,19 @@ class CompiledStepper:
         """One exchange is under way at a time, so all channels share one stack."""
         shares, width = [layer.share for layer in self.wires.layers.each], self._shape[1] * self._shape[2]
         stack = np.zeros(width * max((shares[layer].stack_rows * count for layer, count in tape.channels), default=0))
-        sends = [self.wires.open(layer, count * width, storage=stack).timed() for layer, count in tape.channels]
-        failures = self._failures
+        self._channels = [self.wires.open(layer, count * width, storage=stack) for layer, count in tape.channels]
+        sends, directs = [each.timed() for each in self._channels], [each.direct() for each in self._channels]
+        self._directs = np.array([each[:-1] if each else [0] * 6 for each in directs], dtype=np.int64).reshape(-1, 6)
+        self._most_exchanges = max(
+            np.count_nonzero(each == SEND) for each in np.split(tape.instructions[:, 0], tape.starts)
+        )
+        self._answer, failures = np.zeros(STATUS_WORDS, np.int64), self._failures
 
-        def send(channel: int, _: int) -> int:
+        def send(channel: int, stage: int) -> int:
             try:
-                sends[channel]()  # type: ignore[misc]
+                if stage == kernel.FAILED:
+                    raise RankError("MPI reported an error in an exchange with the neighbours")
+                (sends[channel] if stage == kernel.UNSENT else directs[channel].wait)()  # type: ignore[misc, union-attr]
             except BaseException as error:  # it cannot pass through the kernel
                 failures.append(error)
                 return 1
