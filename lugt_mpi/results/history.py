@@ -72,7 +72,10 @@ def read_history(path: Path, every: int = 1) -> dict[str, Array]:
 def _numbers(rows: list[str]) -> Array:
     """As JSON, which is read several times as fast as by NumPy."""
     text = f"[[{'],['.join(rows)}]]".lower()
-    return np.array(orjson.loads(text.replace("nan", "null") if "n" in text else text), dtype=float)
+    try:
+        return np.array(orjson.loads(text.replace("nan", "null") if "n" in text else text), dtype=float)
+    except orjson.JSONDecodeError:  # NumPy's error names the cell
+        return np.loadtxt(rows, delimiter=",", ndmin=2, comments=None)
 
 
 class HistoryFile:
