@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from lugt_mpi.base.errors import InputError, UnsuitedError
+from lugt_mpi.base.heap import keep_freed_memory
 from lugt_mpi.config import Config, flag_of
 from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.problem import Problem, load_problem
@@ -57,6 +58,7 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
         planned and (planned.facts, planned.scenario, planned.faults, planned.topology.phases[0].laplacian_bound)
     )
     problem, study = _problem(config, group, network.agents, shared or Shared())
+    keep_freed_memory()
     known |= _given_step(config, method, local_steps, network, problem.facts)
     with Layers(group, network.agents, planned.mixing if planned else None) as layers:
         effort = _effort(problem, group, network.agents, config.batch_size)
