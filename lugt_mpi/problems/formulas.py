@@ -48,24 +48,29 @@ def logistic_bend(z: Array, change: Array) -> Array:
     return bend
 
 
+def _class_first(values: Array) -> Array:
+    return values.transpose(-1, *range(values.ndim - 1))
+
+
 def _below_highest(z: Array) -> Array:
     """The scores less their highest, with the class first: NumPy is slow along a short last axis."""
-    by_class = np.moveaxis(z, -1, 0).copy()
+    by_class = _class_first(z).copy()
     by_class -= by_class.max(axis=0)
     return by_class
 
 
 def softmax_value(z: Array, b: Array) -> Array:
     scores = _below_highest(z)
-    value: Array = np.log(np.exp(scores).sum(axis=0)) - (scores * np.moveaxis(b, -1, 0)).sum(axis=0)
+    value: Array = np.log(np.exp(scores).sum(axis=0)) - (scores * _class_first(b)).sum(axis=0)
     return value
 
 
 def softmax_slope(z: Array, b: Array) -> Array:
-    slopes = np.exp(_below_highest(z))
+    slopes = _below_highest(z)
+    np.exp(slopes, out=slopes)
     slopes /= slopes.sum(axis=0)
-    slopes -= np.moveaxis(b, -1, 0)
-    return np.moveaxis(slopes, 0, -1)
+    slopes -= _class_first(b)
+    return slopes.transpose(*range(1, z.ndim), 0)
 
 
 def softmax_bend(z: Array, change: Array) -> Array:

@@ -10,6 +10,7 @@ from lugt_mpi.base.arrays import Array, Matrix, is_sparse
 from lugt_mpi.problems.formulas import Loss
 
 SCORES_AT_ONCE = 1 << 18  # bounds the monitor's temporary arrays
+SMALL_PRODUCT = 1_000_000  # multiplications; up to here BLAS is quickest if neither factor is transposed
 LARGEST_EXACT_NORM = 400
 
 
@@ -69,15 +70,25 @@ class LinearModel:
 
     def _forward(self, x: Array) -> Array:
         """The scores of each agent's rows at its own points: (..., points, classes)."""
-        features, weights = self._by_agent[0], x.reshape(self.agents, -1, self.width).swapaxes(1, 2)
-        scores: Array = features @ (weights.reshape(self.agents * self.width, -1) if is_sparse(features) else weights)
+        (features, transposed, _), weights = self._by_agent, x.reshape(self.agents, -1, self.width)
+        scores: Array
+        if is_sparse(features):
+            scores = features @ weights.swapaxes(1, 2).reshape(self.agents * self.width, -1)
+        elif features.shape[1] * weights[0].size <= SMALL_PRODUCT:
+            scores = features @ np.ascontiguousarray(weights.swapaxes(1, 2))
+        else:
+            scores = (weights @ transposed).swapaxes(1, 2)
         return scores.reshape(*scores.shape[:-1], x.shape[1], self.classes)
 
     def _back(self, slopes: Array) -> Array:
         """Aᵀ times what `_forward` gave, for each agent."""
-        *rows, points, classes = slopes.shape
-        summed = (self._by_agent[1] @ slopes.reshape(*rows, points * classes)).reshape(self.agents, self.width, -1)
-        gradient: Array = summed.swapaxes(1, 2).reshape(self.agents, points, self.dim)
+        (features, transposed, _), (*rows, points, classes) = self._by_agent, slopes.shape
+        slopes = slopes.reshape(*rows, points * classes)
+        if is_sparse(features):
+            summed = (transposed @ slopes).reshape(self.agents, self.width, -1).swapaxes(1, 2)
+        else:
+            summed = slopes.swapaxes(1, 2) @ features
+        gradient: Array = summed.reshape(self.agents, points, self.dim)
         gradient *= self.scale
         return gradient
 
