@@ -77,7 +77,11 @@ def show(what, ours, theirs, unit, goal=""):
 
 def rounds(bench):
     """25 ranks at the paper's sizes."""
-    for topology, steps, count, goal in (("ring", 1, 20_000, 2), ("ring", 50, 10_000, 2.5), ("complete", 1, 5000, 1.5)):
+    for topology, steps, count, goal in (
+        ("ring", 1, 10_000, 1.25),
+        ("ring", 50, 6000, 1.5),
+        ("complete", 1, 2000, 1.25),
+    ):
         case, options = (
             f"{topology}, T_o = {steps}",
             {"topology": topology, "local_steps": steps, "step_size": 2e-5 / steps},
@@ -149,6 +153,11 @@ def many_agents(bench):
             lambda: launch([*mpirun(2), *BARE_START]).seconds,
         )
         show(f"10,000 agents, {topology}: set-up / bare start", ours, bare, "s", "≤ 10")
+    brief = {"samples": 30, "step_size": 1e-4, "local_steps": 1}
+    large, small = bench.medians(
+        *(lambda agents=agents: per_round(bench.timed(2, 200, agents=agents, **brief)) for agents in (10_201, 1024))
+    )
+    show("10,201 / 1,024 agents, 200 rounds, default --jit: round", large, small, "ms", "≤ 15")
     results = [bench.timed(2, 2_000_000 // agents, agents=agents, **options) for agents in (1000, 10_000, 100_000)]
     for small, large in itertools.pairwise(results):
         case = f"{large['agents']:,} / {small['agents']:,} agents"
@@ -215,6 +224,69 @@ def sparse_data(bench):
         )
 
 
+def monitor(bench):
+    """Its share where rounds are cheapest, and where it takes more gradients than the method."""
+    like_a1a = sparse_file(bench, 1605, 119, 14) | {"method": "exact-diffusion"}
+    paper = {"local_steps": 1, "step_size": 2e-5}
+    for case, ranks, count, options, goal in (
+        ("2 ranks, 2 agents", 2, 300_000, paper, 0.2),
+        ("2 ranks, 25 agents", 2, 100_000, paper | {"agents": 25}, 0.2),
+        ("1,605 sparse rows, Exact Diffusion, one process", 1, 10_000, like_a1a, 0.25),
+    ):
+
+        def parts(ranks=ranks, count=count, options=options):
+            result = bench.timed(ranks, count, jit="on", **options)
+            return per_round(result, "monitor"), per_round(result)
+
+        show(f"{case}: monitor / round", *bench.medians(parts)[0], "µs", f"≤ {goal}")
+
+
+def steps(bench):
+    """A local step in one process, against its two matrix products in the quickest layout."""
+    for problem, agents, rows, dim, batch in (
+        ("softmax", 25, 500, 100, None),
+        ("softmax", 4, 5000, 400, None),
+        ("logistic", 25, 500, 20, 16),
+        ("softmax", 8, 2000, 700, 128),
+    ):
+        classes, random = 3 if problem == "softmax" else 1, np.random.default_rng(0)
+        features, x = random.standard_normal((agents, rows, dim)), np.ones((agents, dim, classes))
+
+        def products(features=features, x=x, batch=batch, random=random):
+            """A batch's rows have to be fetched, too."""
+            places = random.integers(features.shape[1], size=(len(features), batch or 1))
+            places += np.arange(len(features))[:, None] * features.shape[1]
+            some = features.reshape(-1, features.shape[2]).take(places, axis=0) if batch else features
+            return (some @ x).swapaxes(1, 2) @ some
+
+        def ours(options=dict(problem=problem, agents=agents, samples=rows, dim=dim, batch_size=batch)):  # noqa: B006, C408
+            options = {name: value for name, value in options.items() if value}
+            return per_round(bench.timed(1, 5, local_steps=100, step_size=1e-7, reference="none", **options), "compute")
+
+        step, bare = bench.medians(ours, lambda: min(timeit.repeat(products, number=20, repeat=5)) / 20)
+        case = f"{problem}, {agents} agents of {rows:,} × {dim}" + f", batches of {batch}" * bool(batch)
+        show(f"{case}: step / products", step / 100, bare, "µs", "≤ 1.5")
+
+
+def wrappers(bench):
+    """A round of 8 agents on 2 ranks with a feature, against the same without."""
+    for dim, samples, count, goal in ((20, 500, 3000, 3), (100_000, 4, 12, 1.5)):
+        job = {"agents": 8, "topology": "ring", "dim": dim, "samples": samples, "step_size": 1e-8, "reference": "none"}
+        for jit in ("auto", "off") if dim == 20 else ("auto",):
+            added = [{}, {"compress": "quantize:4"}, {"loss": 0.05}, {"l1": 0.1}]
+            rounds = count * 10 if jit == "auto" and dim == 20 else count
+            plain, *others = bench.medians(
+                *(
+                    lambda more=job | each, r=rounds, j=jit: per_round(bench.timed(2, r, jit=j, **more))
+                    for each in added
+                )
+            )
+            for each, seconds in zip(added[1:], others, strict=True):
+                show(
+                    f"m = {dim:,}, --jit {jit}: {' '.join(flags(**each))} / without", seconds, plain, "µs", f"≤ {goal}"
+                )
+
+
 def breadth(bench):
     """Each feature's whole command, against the same job without the feature. It has no goals: it shows the gaps."""
     for size, job in (("small", {"agents": 12, "dim": 8}), ("large", {"agents": 256, "dim": 90, "samples": 120})):
@@ -231,6 +303,13 @@ def breadth(bench):
                 {"checkpoint_every": "1us"},
                 {"timeline": True},
                 {"step_size": "auto"},
+                {"compress": "quantize:4"},
+                {"batch_size": 16, "variance_reduction": "svrg"},
+                {"l1": 0.1},
+                {"constraint": "ball:1"},
+                {"loss": 0.05},
+                {"absent": 0.05},
+                {"clock": "simulated", "latency": "1ms"},
             ]
             for feature in features:
                 show(
@@ -262,7 +341,18 @@ def breadth(bench):
 
 CASES = {
     case.__name__.replace("_", "-"): case
-    for case in (rounds, start_up, one_process, many_agents, long_vectors, sparse_data, breadth)
+    for case in (
+        rounds,
+        start_up,
+        one_process,
+        many_agents,
+        long_vectors,
+        sparse_data,
+        monitor,
+        steps,
+        wrappers,
+        breadth,
+    )
 }
 
 if __name__ == "__main__":
