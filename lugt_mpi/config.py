@@ -165,6 +165,8 @@ class Config:
         if (self.eta is None) != (self.alpha is None):
             raise InputError("give --eta and --alpha together, or only --step-size, their product")
         self._require("variance_reduction", "batch_size")
+        if not self.links:
+            self._require("on_loss", "loss")
         self._require("consensus_step", "compress")
         self._exclude("eta", "step_size")
         self._exclude("data", "samples", "dim")

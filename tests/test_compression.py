@@ -2,6 +2,7 @@ import math
 
 import networkx as nx
 import numpy as np
+import own_methods
 import pytest
 from check_kills import outcome
 from hypothesis import given
@@ -136,3 +137,25 @@ def test_a_run_resumes_bit_for_bit(here, stop_after, method, compress):
 def test_a_compressor_that_does_not_exist(compress):
     with pytest.raises(InputError, match="--compress must be float32"):
         solve(compress=compress)
+
+
+def test_coarse_compression_on_a_directed_graph():
+    assert solve(DATA, method="diging", topology="directed-ring", regularizer="none", compress="sign").converged
+
+
+def test_newton_is_sent_to_a_compressor_that_keeps_small_entries():
+    options = {"problem": "logistic", "regularizer": "l2", "partition": "sorted", "method": "newton", "agents": 6}
+    with pytest.raises(InputError, match="use --compress float32"):
+        solve("sklearn:breast_cancer", compress="quantize:12", **options)
+    assert solve("sklearn:breast_cancer", compress="float32", rounds=25, **options).converged
+
+
+def test_momentum_is_searched_under_a_coarse_compressor():
+    options = {"method": "heavy-ball", "topology": "star", "regularizer": "none", "compress": "random-k:6"}
+    without = solve(DATA, param={"momentum": 0}, **options).rounds_to_tol
+    assert solve(DATA, **options).rounds_to_tol <= 1.1 * without
+
+
+def test_an_own_method_that_swaps_is_refused_a_coarse_compressor():
+    with pytest.raises(InputError, match="swap cannot work"):
+        solve(DATA, method=own_methods.ADMM, compress="top-k:2", **PROBLEM)

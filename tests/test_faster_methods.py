@@ -207,3 +207,18 @@ def test_a_run_resumes_bit_for_bit(here, stop_after, method):
 def test_what_cannot_work_is_refused(options, reason):
     with pytest.raises(InputError, match=reason):
         solve(**options)
+
+
+def test_a_wrong_hessian_is_refused():
+    class Wrong(Wall):
+        def hessian(self, x):
+            return -super().hessian(x)
+
+    with pytest.raises(InputError, match="does not match"):
+        solve(problem=Wrong, method="newton", topology=RING)
+
+
+def test_a_momentum_that_no_step_can_hold_is_named(cli):
+    printed = cli("--method", "heavy-ball", "--param", "momentum=0.95", "--samples", 2, "--agents", 6, code=3)
+    assert "no step that holds: check its --param" in printed
+    assert "Expect" not in printed

@@ -150,9 +150,14 @@ def test_an_own_prox_which_must_be_the_same_everywhere():
         def prox(self, x, step):
             pass
 
+    class Stepless(OwnLasso):
+        def prox(self, x):
+            return x
+
     for problem, options, reason in [
         (Uneven, {}, "agent 4 differs"),
         (Careless, {}, "prox.* returned None"),
+        (Stepless, {}, r"must take \(x, step\)"),
         (OwnLasso, {"l1": 1}, "drop --l1"),
     ]:
         with pytest.raises(InputError, match=reason):

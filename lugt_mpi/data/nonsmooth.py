@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lugt_mpi.base.arrays import Stream, random_stream
+from lugt_mpi.base.arrays import Array, Stream, random_stream
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.network import Group
 from lugt_mpi.problems.objective import Objective
@@ -34,7 +34,14 @@ def with_proximal_term(objective: Objective, l1: float, constraint: str | None, 
 def _own(term: OwnObjective, group: Group) -> Proximal:
     own = group.on_each(lambda: OwnProx(term))
     probes = random_stream(0, Stream.PROBE).standard_normal((3, term.dim)) * [[0.1], [1], [100]]
-    first = group.broadcast(own.prox(probes, 0.1))
+
+    def probe() -> Array:
+        try:
+            return own.prox(probes, 0.1)
+        except TypeError as error:
+            raise InputError(f"your objective's prox must take (x, step): {error}") from None
+
+    first = group.broadcast(group.on_each(probe))
 
     def compare() -> None:
         for agent in term.functions:

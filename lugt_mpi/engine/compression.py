@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lugt_mpi.base.arrays import Array, Stream, uniform_rows
+from lugt_mpi.base.errors import UnsuitedError
 from lugt_mpi.engine.calls import Memories, Progress
 from lugt_mpi.engine.mixing import Mixer
+from lugt_mpi.engine.system import System
 from lugt_mpi.network.codecs import Codec, Dice
 
 
@@ -33,12 +35,17 @@ class Compressed:
     The mean of v is kept exactly, and as v settles, q vanishes.
     """
 
-    def __init__(self, compression: Compression, mixer: Mixer, seed: int, progress: Progress, memories: Memories):
-        self._compression, self._mixer, self._seed = compression, mixer, seed
+    def __init__(self, compression: Compression, mixer: Mixer, system: System, progress: Progress, memories: Memories):
+        self._compression, self._mixer, self._system = compression, mixer, system
         self._progress, self._memories = progress, memories
 
     def exchange(self, layer: int, vectors: Sequence[Array]) -> list[Array]:
         (codec, g, h), call = self._compression, self._progress.next_call("exchange")
+        if g != 1 and self._system.layers.own_arcs is not None and layer == self._system.layers.arcs.layer:
+            raise UnsuitedError(
+                "mix.swap cannot work with a compressor that lets only a part of each message count: "
+                "use --compress quantize:4"
+            )
         memory = self._memories.of(f"compression{layer}-{self._progress.stage}{call}")
         rows = self._mixer.rows_of(layer, vectors)
         flat = [
@@ -64,6 +71,8 @@ class Compressed:
 
         @cache
         def dice(shared: bool) -> Array:
-            return uniform_rows(self._seed, Stream.CODEC, key, range(1) if shared else rows, width)[:, np.newaxis]
+            return uniform_rows(self._system.seed, Stream.CODEC, key, range(1) if shared else rows, width)[
+                :, np.newaxis
+            ]
 
         return dice

@@ -119,7 +119,7 @@ class ArrayStepper:
         self._local, self._communicate = self._method.local, self._method.communicate
         self._lossy = lossy = Lossy(faults, system, self._mixer, progress, memories) if faults else None
         if algorithm.compression:
-            exchange = Compressed(algorithm.compression, self._mixer, system.seed, progress, memories).exchange
+            exchange = Compressed(algorithm.compression, self._mixer, system, progress, memories).exchange
         if lossy:
             exchange, first = lossy.exchange, self._method.communicates is Communicates.FIRST
             self._local = lossy.without_the_absent(self._local, False, first)

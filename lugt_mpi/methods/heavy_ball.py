@@ -10,7 +10,7 @@ from lugt_mpi.methods.base import Method, Needs
 from lugt_mpi.methods.calls import Grad, Mix
 from lugt_mpi.methods.constants import Constants, derived
 
-# Disagreement grows once b λ passes about 1/2, whatever the step. This stays clear of that.
+# Where f_i is flat, disagreement grows once b λ passes about 1/2. This stays clear of that.
 MOST_MOMENTUM_TIMES_RATE = 0.35
 
 

@@ -2,28 +2,57 @@
 
 import numpy as np
 
-from lugt_mpi.base.arrays import Array
-from lugt_mpi.problems.objective import BuiltInTerm, Objective
+from lugt_mpi.base.arrays import Array, Stream, random_stream
+from lugt_mpi.base.errors import InputError
+from lugt_mpi.problems.objective import BuiltInTerm, DataTerm, Objective
 from lugt_mpi.problems.own import Member, OwnObjective
 
 LARGEST_DIM = 1000  # a matrix then has 8 MB, and a solve takes some 20 ms
+MISMATCH = 0.3  # of its size: a Hessian may well be an approximation
 FLAT = 1e-11  # beside a unit diagonal: a tracked Hessian is no more exact than this
 
 
 def hessians(objective: Objective, x: Array) -> Array:
     """(agents, points, m, m), at each agent's own points."""
-    term, (agents, points, dim) = objective.term, x.shape
+    term, (_, points, dim) = objective.term, x.shape
     if isinstance(term, BuiltInTerm):
         matrices = np.stack([term.hessians_at(x[:, [point]]) for point in range(points)], axis=1)
-    elif isinstance(term, OwnObjective) and all(hasattr(each, "hessian") for each in term.functions.values()):
-        given = {agent: getattr(each, "hessian") for agent, each in term.functions.items()}  # noqa: B009
-        matrices = term.evaluate([Member(agent, "hessian", call, (dim, dim)) for agent, call in given.items()], x)
+    elif isinstance(term, OwnObjective) and (members := _own_hessians(term)):
+        matrices = term.evaluate(members, x)
     else:
-        nudges = np.finfo(x.dtype).eps ** (1 / 3) * np.maximum(np.abs(x), 1)[..., None] * np.eye(dim, dtype=x.dtype)
-        ahead, behind = (term.gradient((x[:, :, None] + sign * nudges).reshape(agents, -1, dim)) for sign in (1, -1))
-        halves = (ahead - behind).reshape(nudges.shape) / (4 * nudges.sum(axis=-1, keepdims=True))
-        matrices = halves + halves.swapaxes(-1, -2)
+        matrices = _by_differences(term, x)
     matrices[..., range(dim), range(dim)] += objective.rho * objective.regularizer.bend(x)
+    return matrices
+
+
+def check_own_hessians(objective: Objective) -> None:
+    """Near the start. A factor or a sign that is wrong would only show as a slow or diverging run."""
+    if not (isinstance(term := objective.term, OwnObjective) and (members := _own_hessians(term))):
+        return
+    x = objective.starting_points(1) + (0.03 * random_stream(0, Stream.PROBE).random(term.dim)).astype(term.dtype)
+    given, measured = term.evaluate(members, x), _by_differences(term, x)
+    if (fault := term.take_fault()) and not fault.is_nan:
+        raise InputError(fault.message)
+    for member, own, other in zip(members, given, measured, strict=True):
+        if np.linalg.norm(own - other) > MISMATCH * np.linalg.norm(other) > 0:
+            raise InputError(
+                f"agent {member.agent}: hessian(x) does not match the differences of gradient(x) near the "
+                "starting point: correct it, or leave it out"
+            )
+
+
+def _own_hessians(term: OwnObjective) -> list[Member]:
+    calls = {agent: call for agent, each in term.functions.items() if (call := getattr(each, "hessian", None))}
+    members = [Member(agent, "hessian", call, (term.dim, term.dim)) for agent, call in calls.items()]
+    return members if len(members) == term.agents else []
+
+
+def _by_differences(term: DataTerm, x: Array) -> Array:
+    agents, _, dim = x.shape
+    nudges = np.finfo(x.dtype).eps ** (1 / 3) * np.maximum(np.abs(x), 1)[..., None] * np.eye(dim, dtype=x.dtype)
+    ahead, behind = (term.gradient((x[:, :, None] + sign * nudges).reshape(agents, -1, dim)) for sign in (1, -1))
+    halves = (ahead - behind).reshape(nudges.shape) / (4 * nudges.sum(axis=-1, keepdims=True))
+    matrices: Array = halves + halves.swapaxes(-1, -2)
     return matrices
 
 

@@ -71,14 +71,14 @@ class LinearModel:
     def _forward(self, x: Array) -> Array:
         """The scores of each agent's rows at its own points: (..., points, classes)."""
         (features, transposed, _), weights = self._by_agent, x.reshape(self.agents, -1, self.width)
-        scores: Array
         if is_sparse(features):
-            scores = features @ weights.swapaxes(1, 2).reshape(self.agents * self.width, -1)
+            scores: Array = features @ weights.swapaxes(1, 2).reshape(self.agents * self.width, -1)
         elif features.shape[1] * weights[0].size <= SMALL_PRODUCT:
             scores = features @ np.ascontiguousarray(weights.swapaxes(1, 2))
         else:
             scores = (weights @ transposed).swapaxes(1, 2)
-        return scores.reshape(*scores.shape[:-1], x.shape[1], self.classes)
+        by_point: Array = scores.reshape(*scores.shape[:-1], x.shape[1], self.classes)
+        return by_point
 
     def _back(self, slopes: Array) -> Array:
         """Aᵀ times what `_forward` gave, for each agent."""

@@ -44,8 +44,11 @@ def _verdict(record: Record, folder: Path, safe_step: float) -> str:
     if record.status == "diverged":
         assert record.step_size
         diverged = f"Diverged in round {record.diverged_at:,} with a step of {record.step_size:g}."
-        if record.tuning and record.tuning.abandoned:
-            return f"{diverged} So did {len(record.tuning.abandoned)} larger ones: check the method and the objective."
+        if record.tuning and record.config["step_size"] == "auto" and record.tuning.candidates:
+            suspects = ["its --param"] * bool(record.config.get("param"))
+            suspects += ["the compressor, with a smaller --consensus-step"] * bool(record.config.get("compress"))
+            suspects = suspects or ["the method", "the objective"]
+            return f"{diverged} The search found no step that holds: check {' and '.join(suspects)}."
         return f"{diverged} Try --step-size {min(record.step_size / 4, safe_step):.2g}, or --step-size auto."
     if not record.tol:
         return f"Ran the {rounds} asked for."

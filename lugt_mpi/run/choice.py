@@ -42,9 +42,13 @@ def cautious_step(setting: Setting) -> float:
     return safe_step(setting.system.layers.gap, setting.recipe.local_steps, setting.smoothness.largest)
 
 
+def is_blameless(setting: Setting, step: float) -> bool:
+    return step < BLAMELESS * cautious_step(setting)
+
+
 def smaller_step(setting: Setting, parameters: dict[str, float], cuts_so_far: int) -> float | None:
     """None if a smaller step cannot be the cure."""
-    if not setting.searches_step or parameters[STEP] < BLAMELESS * cautious_step(setting):
+    if not setting.searches_step or is_blameless(setting, parameters[STEP]):
         return None
     cut = FIRST_CUTS[cuts_so_far] if cuts_so_far < len(FIRST_CUTS) else LATER_CUT
     return float(f"{cut * parameters[STEP]:.3g}")

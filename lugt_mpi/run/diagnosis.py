@@ -3,7 +3,10 @@
 from typing import NamedTuple
 
 from lugt_mpi.config import MOST_ROUNDS
+from lugt_mpi.methods import Needs
+from lugt_mpi.methods.newton import Newton
 from lugt_mpi.results.record import Cause, Tuning
+from lugt_mpi.run.choice import is_blameless
 from lugt_mpi.run.notes import AttemptNotes
 from lugt_mpi.run.setting import Setting
 
@@ -19,9 +22,9 @@ class Forecast(NamedTuple):
     cause: Cause | None  # if the limit comes first
 
 
-def forecast_of(setting: Setting, tuning: Tuning) -> Forecast | None:
+def forecast_of(setting: Setting, tuning: Tuning, step: float) -> Forecast | None:
     rounds, limit = tuning.expected_rounds, setting.config.most_rounds
-    if not rounds:
+    if not rounds or is_blameless(setting, step):
         return None
     if rounds <= limit:
         return Forecast(rounds, limit, None)
@@ -56,6 +59,8 @@ def cause_of_miss(setting: Setting, attempt: AttemptNotes, tuning: Tuning | None
 
 def cause_of_slowness(setting: Setting, tuning: Tuning | None) -> Cause:
     problem = setting.problem
+    if issubclass(setting.recipe.method, Newton):  # neither scales nor a step hold it back
+        return "rounds"
     if setting.recipe.preconditioner is None and not problem.noisy and setting.study.needs_rescaling:
         return "scales"
     if not setting.searches_step:
@@ -68,5 +73,7 @@ def cause_of_slowness(setting: Setting, tuning: Tuning | None) -> Cause:
     if problem.rows is None and at_the_start * tuning.step_sum > STEEPER * (tuning.rounds_with_exact_average or 0):
         return "steep start"
     covered_in_a_round = at_the_start * tuning.step_sum / tuning.expected_rounds
-    mixes_slowly = setting.config.gossip == "single" and setting.system.layers.gap < HELD_BACK
+    recipe, is_symmetric = setting.recipe, setting.network.lowest_eigenvalue is not None
+    may_deepen = is_symmetric and recipe.method.needs is not Needs.EDGES and not (recipe.faults or recipe.compression)
+    mixes_slowly = may_deepen and setting.config.gossip == "single" and setting.system.layers.gap < HELD_BACK
     return "graph" if mixes_slowly and covered_in_a_round < HELD_BACK else "flat"

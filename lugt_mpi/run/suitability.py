@@ -9,7 +9,7 @@ from lugt_mpi.engine.stepper import ArrayStepper
 from lugt_mpi.methods.newton import Newton
 from lugt_mpi.methods.parameters import middles
 from lugt_mpi.network.wires import Wires
-from lugt_mpi.problems.hessians import LARGEST_DIM
+from lugt_mpi.problems.hessians import LARGEST_DIM, check_own_hessians
 from lugt_mpi.run.setting import Setting
 
 HESSIAN_COPIES = 8  # m × m arrays that an agent holds at once, with its messages
@@ -34,6 +34,7 @@ def _require_hessians(setting: Setting) -> None:
     if issubclass(setting.recipe.method, Newton) and setting.config.precondition == "diagonal":
         raise UnsuitedError(f"{name} does not depend on the scales of the variables: drop --precondition")
     require_memory_for(setting.group, HESSIAN_COPIES * len(setting.system.own) * dim**2)
+    setting.group.on_each(lambda: check_own_hessians(setting.system.objective))
     setting.recipe.parameters({STEP: 1.0, **middles(setting.ranges)})  # a formula may refuse the graph
 
 

@@ -37,7 +37,9 @@ class RunSupervisor:
         config, self._engine = setting.config, assembly.engine
         self._line = ProgressLine(config.most_rounds, config.rounds is not None or not config.tol)
         self._pace = Pace(self._engine.position.round)
-        self._forecast = forecast_of(setting, notes.tuning) if notes.tuning and not notes.engine else None
+        self._forecast = None
+        if notes.tuning and notes.parameters and not notes.engine:
+            self._forecast = forecast_of(setting, notes.tuning, notes.parameters[STEP])
         self._watcher = None if session.callback is None else Watcher(setting.system, session.callback)
         if self._watcher:
             self._engine.onlooker = self._watcher.see

@@ -17,7 +17,7 @@ from lugt_mpi.problems.facts import ProblemFacts
 PROBED_NUMBERS = 20_000
 FINE_ERROR = 0.08  # ‖Q(v) − v‖²/‖v‖² up to which no rounds are lost; quantize:3 has up to 0.07
 MOST_GOSSIP_ERROR = 0.2  # the size of an average's error beside its input's, if it takes several exchanges
-MOST_HESSIAN_ERROR = 0.01  # and if it is of Hessians that change
+DIRECTED_SHARE = 1 / 3  # of the consensus step: where W turns disagreement round, a lag makes it grow
 
 
 def compression_for(
@@ -30,15 +30,19 @@ def compression_for(
     if consensus_step:
         return Compression(codec, consensus_step, copy_step)
 
-    gain, allowed, cause = _gain(mixing), MOST_GOSSIP_ERROR, "this gossip magnifies its error"
-    if issubclass(method, Newton) and problem.name != "least-squares":
-        gain, allowed, cause = max(1, gain), MOST_HESSIAN_ERROR, "its error hides the Hessian's small eigenvalues"
-    if math.sqrt(error) * gain > allowed:
-        finer = [*(f"quantize:{bits}" for bits in (6, 8, 12, 16)), "float32"]
-        enough = [each for each in finer if math.sqrt(_error(_codec(each), dim)) * gain <= allowed / 5]
-        cures = [f"--compress {each}" for each in enough[:1]] + ["--gossip single"] * (allowed == MOST_GOSSIP_ERROR)
+    # The entries of a Hessian span many orders of magnitude, and each new one brings new errors.
+    needs_floats = issubclass(method, Newton) and problem.name != "least-squares"
+    gain = _gain(mixing)
+    if needs_floats and not isinstance(codec, Float16 | Float32):
         raise UnsuitedError(
-            f"{name} cannot converge with {given}, because {cause}: use {', or '.join(cures) or 'no compression'}"
+            f"{name} cannot converge with {given}, which hides the Hessian's small entries: use --compress float32"
+        )
+    if math.sqrt(error) * gain > MOST_GOSSIP_ERROR:
+        finer = [*(f"quantize:{bits}" for bits in (6, 8, 12, 16) if not needs_floats), "float32"]
+        enough = [each for each in finer if math.sqrt(_error(_codec(each), dim)) * gain <= MOST_GOSSIP_ERROR / 5]
+        cures = [*(f"--compress {each}" for each in enough[:1]), "--gossip single"]
+        raise UnsuitedError(
+            f"{name} cannot converge with {given}, because this gossip magnifies its error: use {', or '.join(cures)}"
         )
     drops_entries = isinstance(codec, TopK | RandomK)
     if error <= FINE_ERROR and not (drops_entries and method.second_order):
@@ -54,7 +58,8 @@ def compression_for(
             f"{name} cannot converge with {given}, because it sums up the lag of a biased compressor: "
             f"use --compress quantize:4 or {instead}, or --method lu-gt"
         )
-    return Compression(codec, copy_step**2 if unbiased else (1 - error) / 2, copy_step)
+    share = copy_step**2 if unbiased else (1 - error) / 2
+    return Compression(codec, share * (DIRECTED_SHARE if mixing.spectrum.lowest is None else 1), copy_step)
 
 
 def _gain(mixing: Mixing) -> float:

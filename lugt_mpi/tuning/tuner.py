@@ -30,7 +30,11 @@ def tune(task: Task, study: Study, jit: Jit, host: SearchHost) -> Found:
     model = _model_for(task, study)
     if model is None:
         return _search(task, None, study, jit, host)
-    recipe, by_formula = task.recipe, task.ranges.keys() & formulas(task.recipe.method)
+    # No formula knows of the lag of coarse compression.
+    recipe, by_formula = (
+        task.recipe,
+        task.ranges.keys() & ({} if task.recipe.compression else formulas(task.recipe.method)),
+    )
     recipe = replace(
         recipe, constants=recipe.constants._replace(smoothness=model.smoothness, convexity=model.convexity)
     )
