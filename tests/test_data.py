@@ -1,4 +1,6 @@
 import bz2
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import least_squares_solution, random_data
 
-from lugt_mpi import InputError, solve
+from lugt_mpi import InputError, resume, solve
 from lugt_mpi.data.partition import partition
 from lugt_mpi.data.readers.any_file import read_rows
 from lugt_mpi.data.readers.table import TableOptions
@@ -173,6 +175,44 @@ def test_a_partition_uses_each_row_once(rows, agents, rule):
         assert (np.diff(targets[order]) >= 0).all()
 
 
+@given(st.integers(2, 40), st.integers(1, 5), st.integers(0, 99))
+def test_a_dirichlet_split_moves_only_the_rows_that_small_agents_lack(agents, least, seed):
+    targets = np.arange(200) % 4
+
+    def owners(least):
+        order, counts = partition(targets, agents, "dirichlet:0.05", seed, least)
+        return np.repeat(np.arange(agents), counts)[np.argsort(order)], counts
+
+    (before, drawn), (after, counts) = owners(0), owners(least)
+    assert counts.min() >= least
+    assert (before != after).sum() == np.maximum(least - drawn, 0).sum()
+
+
+def test_no_agent_is_empty_by_default():
+    def empty(**options):
+        result = solve("sklearn:iris", problem="softmax", partition="dirichlet:0.1", rounds=0, step_size=1, **options)
+        return result.record["problem"]["agents_without_rows"]
+
+    assert empty() == 0 < empty(least_rows=0)
+
+
+def test_a_checkpoint_of_format_1_resumes_with_its_empty_agents(tmp_path):
+    result = resume(shutil.copytree(Path(__file__).parent / "format-1-dirichlet", tmp_path / "run"))
+    options = {"agents": 12, "partition": "dirichlet:0.1", "batch_size": 3, "step_size": 0.01, "rounds": 12}
+    assert result.record["problem"]["agents_without_rows"] == 7
+    assert_allclose(result.x, solve("sklearn:iris", problem="softmax", least_rows=0, **options).x, atol=1e-14)
+
+
+@given(st.integers(5, 30), st.integers(2, 10), st.integers(0, 99))
+def test_each_agent_gets_so_many_classes_and_each_class_as_many_agents(agents, each, seed):
+    targets = np.arange(600) % 10
+    order, counts = partition(targets, agents, f"classes:{each}", seed, 1)
+    held = [np.unique(some) for some in np.split(targets[order], np.cumsum(counts)[:-1])]
+    assert sorted(order) == list(range(600))
+    assert {len(classes) for classes in held} == {each}
+    assert np.ptp(np.bincount(np.concatenate(held))) <= 1
+
+
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
@@ -185,6 +225,11 @@ def test_a_partition_uses_each_row_once(rows, agents, rule):
         ((np.full((30, 2), 1e200), np.ones(30)), {}, "not finite"),
         ([(np.ones((3, 2)), np.ones(3)), (np.ones((3, 4)), np.ones(3))], {}, "number of features differs"),
         (([[1, 2], [3]], [1, 2]), {}, "not valid"),
+        ("sklearn:iris", {"partition": "classes:4"}, "give each from 1 to 3"),
+        ("sklearn:iris", {"partition": "classes:1", "agents": 2}, "give each from 2 to 3"),
+        ("sklearn:iris", {"partition": "classes:1", "agents": 4, "least_rows": 30}, "leaves an agent 25 rows"),
+        ("sklearn:iris", {"partition": "dirichlet:1", "least_rows": 7}, "lower --least-rows to 6"),
+        (random_data(3), {"least_rows": 2}, "each agent has its own data"),
         (random_data(3), {"agents": 4}, "data for 3 agents"),
     ],
 )
