@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.memory import require_memory
 from lugt_mpi.network import Group
 from lugt_mpi.problems.facts import Origin
@@ -18,6 +19,15 @@ class Parts(NamedTuple):
     batches: Batches | None = None
     held_out: HeldOut | None = None
     smoothness: Array | None = None  # each agent's L, if the term cannot give it
+
+
+def starting_point(usual: Array, x0: Array | None) -> Array:
+    if x0 is not None and len(x0) != len(usual):
+        raise InputError(
+            f"--x0 has {len(x0):,} numbers, but this problem has {len(usual):,} variables: "
+            "give a start that was found with the same features, classes and model"
+        )
+    return usual if x0 is None else x0.astype(usual.dtype, copy=False)
 
 
 def require_memory_for(group: Group, numbers: int) -> None:

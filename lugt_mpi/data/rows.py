@@ -1,5 +1,6 @@
 """A table of features with a target for each row."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,6 +25,7 @@ class Rows(NamedTuple):
     word_columns: tuple["WordColumn", ...] = ()  # features that are still to be one-hot encoded
     remarks: tuple[str, ...] = ()  # on what was left out or filled in
     held_out: "Rows | None" = None  # the test rows of a file that has its own
+    shape: tuple[int, ...] = ()  # of one row, if it was stored as an image
 
     def take(self, chosen: Array | slice) -> "Rows":
         return self._replace(features=self.features[chosen], targets=self.targets[chosen])
@@ -48,6 +50,9 @@ def checked_rows(features: Matrix, labels: ArrayLike, source: str, names: tuple[
         features, targets = features if is_sparse(features) else np.asarray(features), np.asarray(labels)
     if targets.ndim == 2 and targets.shape[1] == 1:
         targets = targets[:, 0]
+    shape = features.shape[1:] if features.ndim > 2 else ()
+    if shape:
+        features = features.reshape(len(features), math.prod(shape))
     if features.ndim != 2 or features.shape[1] == 0 or targets.shape != features.shape[:1]:
         raise InputError(
             f"{source}: {a} must be rows × features and {b} must have one value a row, "
@@ -55,7 +60,8 @@ def checked_rows(features: Matrix, labels: ArrayLike, source: str, names: tuple[
         )
     if features.dtype.kind not in "biuf" or targets.dtype.kind == "c":
         raise InputError(f"{source}: {a} and {b} must hold real numbers, not {features.dtype} and {targets.dtype}")
-    features = features.astype(float, copy=False)
+    if is_sparse(features) or features.itemsize > 4 or not features.dtype.isnative:  # a model keeps images as bytes
+        features = features.astype(float, copy=False)
     if targets.dtype.kind == "O":
         for row in [row for row, target in enumerate(targets) if target is None or target != target][:1]:
             raise InputError(f"{source}: {b} has no value in row {row + 1}. Remove or replace it")
@@ -74,7 +80,7 @@ def checked_rows(features: Matrix, labels: ArrayLike, source: str, names: tuple[
             raise InputError(
                 f"{source}: {name} is missing or not finite in row {bad[0] + 1}. Remove or replace the value"
             )
-    return Rows(features, targets, source)
+    return Rows(features, targets, source, shape=shape)
 
 
 def stack(parts: Sequence[Rows]) -> Rows:

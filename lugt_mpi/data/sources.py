@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, cast
@@ -27,26 +29,37 @@ class Holdings(NamedTuple):
     digest: int  # its sum over the ranks does not depend on their number
 
 
+def is_dataset(data: object) -> bool:
+    """Whoever has one has imported PyTorch."""
+    return isinstance(data, getattr(sys.modules.get("torch.utils.data"), "Dataset", ()))
+
+
+def names_code(text: str) -> bool:
+    return bool(re.search(r"\.py:\w+$", text))
+
+
 def is_shared(data: object) -> bool:
     """One data set to split, rather than one for each agent."""
     if isinstance(data, str | os.PathLike):
         return not AGENT_FIELD.search(os.fspath(data))
     if isinstance(data, list | tuple):
-        return len(data) == 2 and not all(_is_pair(part) for part in data)
+        return len(data) == 2 and not all(_is_pair(part) or is_dataset(part) for part in data)
     return False
 
 
 def agents_with_data(data: object) -> int | None:
-    if data is None or callable(data) or is_shared(data):
+    if data is None or callable(data) or is_shared(data) or is_dataset(data):
         return None
     if isinstance(data, str):
         return count_agent_files(data) or None
-    if not (isinstance(data, list | tuple) and data and all(_is_pair(part) for part in data)):
+    if not (isinstance(data, list | tuple) and data and all(_is_pair(part) or is_dataset(part) for part in data)):
         raise InputError("data must be a path, a pair (A, b), a list of such pairs, or a function of the agent")
     return len(data)
 
 
 def fetch(options: ProblemOptions, group: Group, agents: int, own: range) -> Holdings:
+    if is_dataset(options.data) or (isinstance(options.data, str) and names_code(options.data)):
+        raise InputError("a torch Dataset needs --model: for any other problem, give a file or a pair of arrays")
     if is_shared(options.data):
         dealt = group.on_root(lambda: _deal(options, agents, group.size))
         holdings: Holdings = group.scatter(dealt)
@@ -68,7 +81,7 @@ def _is_pair(part: object) -> bool:
 def _is_table(features: Matrix) -> bool:
     if isinstance(features, list | tuple):
         return bool(features) and hasattr(features[0], "__len__")
-    return np.ndim(features) == 2
+    return np.ndim(features) >= 2
 
 
 def _read(source: object, options: ProblemOptions, name: str) -> Rows:
@@ -87,10 +100,17 @@ def _read(source: object, options: ProblemOptions, name: str) -> Rows:
             missing=options.missing,
             classifies=options.problem != "least-squares",
         )
-        return spelled_alike(read_rows(os.fspath(source), table))
-    if not (isinstance(source, list | tuple) and len(source) == 2):
+        rows = read_rows(os.fspath(source), table)
+    elif isinstance(source, list | tuple) and len(source) == 2:
+        rows = checked_rows(source[0], source[1], name)
+    else:
         raise InputError(f"{name} must be a pair (A, b)")
-    return spelled_alike(checked_rows(source[0], source[1], name))
+    return spelled_alike(rows if options.model is not None and not options.standardize else _widened(rows))
+
+
+def _widened(rows: Rows) -> Rows:
+    held_out = _widened(rows.held_out) if rows.held_out else None
+    return rows._replace(features=rows.features.astype(float, copy=False), held_out=held_out)
 
 
 def _test_rows(options: ProblemOptions) -> Rows:
@@ -108,8 +128,9 @@ def _split(rows: Rows, options: ProblemOptions, *key: int) -> tuple[Rows, Rows |
 
 def _own_rows(options: ProblemOptions, own: range) -> Holdings:
     data = options.data
-    if options.partition != "iid":
-        raise InputError("--partition splits one data file, but here each agent has its own data: drop it")
+    if options.partition != "iid" or options.least_rows > 1:
+        option = "--partition" if options.partition != "iid" else "--least-rows"
+        raise InputError(f"{option} is for splitting one data file, but here each agent has its own data: drop it")
     if data is None:
         train, digest = list(generate(own, options.samples, options.dim, options.seed, str(options.problem))), 0
     else:
@@ -135,7 +156,12 @@ def _deal(options: ProblemOptions, agents: int, ranks: int) -> Iterator[Holdings
     tests = _cut(test, block_bounds(test.size, ranks)) if test else None
     if rows.size < agents:
         raise InputError(f"{rows.source} has {rows.size} rows to train on, too few for {agents} agents: lower --agents")
-    order, counts = partition(rows.targets, agents, options.partition, options.seed)
+    if rows.size < agents * options.least_rows:
+        raise InputError(
+            f"{rows.source} has {rows.size:,} rows to train on, too few to give {agents} agents "
+            f"{options.least_rows:,} each: lower --least-rows to {rows.size // agents:,}"
+        )
+    order, counts = partition(rows.targets, agents, options.partition, options.seed, options.least_rows)
     starts = np.concatenate([[0], np.cumsum(counts)])
     return (
         Holdings(

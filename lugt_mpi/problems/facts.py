@@ -9,7 +9,7 @@ class Origin:
 
     name: str
     reduction: str | None = None
-    rows: int | None = None  # None for a user's objective
+    rows: int | None = None  # None for a user's objective that brings its own
     test_rows: int = 0
     agents_without_rows: int = 0
     sparse: bool = False
@@ -22,6 +22,13 @@ class Origin:
     entries_per_gradient: int | None = None  # of all the agents, unless they keep AᵀA
     noisy: bool = False  # a user's objective differs from call to call
     single_precision: bool = False
+    users_code: bool = False  # an objective or a model
+    model_digest: str | None = None  # of a PyTorch module's layers and first weights
+    monitored_rows: int | None = None  # on which a module's f is measured
+
+    @property
+    def built_in(self) -> bool:
+        return self.rows is not None and not self.users_code
 
 
 @dataclass(kw_only=True)
@@ -35,3 +42,5 @@ class ProblemFacts(Origin):
     zeta_0: float  # Σ ‖∇f_i(x⁰) − ∇f(x⁰)‖²
     initial_objective: float
     initial_stationarity: float
+    start_digest: str | None = None  # of --x0
+    usual_stationarity: float = 0.0  # with --x0, at the start that the run would have had without it

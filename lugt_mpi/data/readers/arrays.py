@@ -53,7 +53,6 @@ def _pair_rows(arrays: Mapping[str, Matrix], features_name: str, labels_name: st
     labels = np.asarray(labels.toarray() if is_sparse(labels) else labels)
     if np.ndim(features) > 2:
         remarks.append(f"each {'×'.join(map(str, features.shape[1:]))} array of {features_name} is one row")
-        features = features.reshape(len(features), np.prod(features.shape[1:]))
     elif np.ndim(features) == 1:  # one feature, or MATLAB's one row
         features = np.reshape(features, (1, -1) if labels.size == 1 else (-1, 1))
     if labels.ndim == 0 or (labels.ndim == 2 and labels.shape[0] == 1):
