@@ -8,12 +8,11 @@ PIXELS, HIDDEN, CLASSES = 64, 16, 10
 DECAY = 1e-3
 
 
-class Network:
-    """One agent's mean cross-entropy on its share of the images, with weight decay."""
+class OnRows:
+    """One agent's mean cross-entropy on the images that --data gives it, with weight decay."""
 
-    def __init__(self, agent, agents):
-        images, digits = load_digits(return_X_y=True)
-        self.images, self.digits = images[agent::agents] / 16 - 0.3, digits[agent::agents]
+    def __init__(self, agent, agents, images, digits):
+        self.images, self.digits = images / 16 - 0.3, digits.astype(int)
         self.x0 = 0.2 * np.random.default_rng(0).standard_normal(HIDDEN * (PIXELS + CLASSES))
 
     def forward(self, x):
@@ -33,3 +32,14 @@ class Network:
 
     def accuracy(self, x):
         return np.mean(self.forward(x)[2].argmax(axis=1) == self.digits)
+
+    def metrics(self, x):
+        return {"accuracy": self.accuracy(x)}
+
+
+class Network(OnRows):
+    """The same without --data: it loads its own share of the images."""
+
+    def __init__(self, agent, agents):
+        images, digits = load_digits(return_X_y=True)
+        super().__init__(agent, agents, images[agent::agents], digits[agent::agents])

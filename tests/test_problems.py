@@ -1,4 +1,5 @@
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -117,7 +118,7 @@ def test_the_monitor_uses_full_gradients_beside_minibatches():
     assert noisy.history["mean_gradient"][0] == pytest.approx(full.history["stationarity"][0])
     assert noisy.history["objective"][-1] == pytest.approx(full.history["objective"][-1], rel=0.1)
     assert not np.allclose(noisy.x, full.x, atol=1e-6)
-    assert solve(agents=4, samples=50, batch_size=5).record["stalled"]
+    assert solve(agents=4, samples=50, batch_size=5, epochs="unlimited").record["stalled"]
 
 
 class Bowl:
@@ -231,3 +232,80 @@ def test_a_step_that_leaves_the_objectives_domain_is_cut():
 
     (x,) = solve(problem=Barrier, agents=3).x_mean
     assert 2 * x / np.sqrt(1 + x**2) == pytest.approx(1 / x, rel=1e-4)
+
+
+class OnRows:
+    """Least squares on the rows that it is given."""
+
+    def __init__(self, agent, agents, features, targets):
+        self.features, self.targets, self.dim = features, targets, features.shape[1]
+
+    def value(self, x):
+        return np.sum((self.features @ x - self.targets) ** 2) / 2
+
+    def gradient(self, x):
+        return self.features.T @ (self.features @ x - self.targets)
+
+    def batch_gradient(self, x, size, random):
+        rows = random.integers(len(self.targets), size=size)
+        return OnRows(0, 1, self.features[rows], self.targets[rows]).gradient(x) * len(self.targets) / size
+
+    def metrics(self, x):
+        errors = self.features @ x - self.targets
+        return {"bias": errors.mean(), "accuracy": np.mean(np.abs(errors) < 0.5)}
+
+
+def test_an_own_objective_takes_rows_and_reports_metrics(tmp_path):
+    features, labels = load_iris(return_X_y=True)
+    features, words = features[:, 1:3], np.array(["a", "b", "c"])[labels]
+    options = {"agents": 5, "partition": "dirichlet:0.5", "test_data": (features[1::2], words[1::2]), "no_plot": True}
+    for _ in range(2):  # its columns do not make the history another's
+        result = solve((features[::2], words[::2]), problem=OnRows, out=tmp_path, overwrite=True, **options)
+    assert_allclose(result.x_mean, np.linalg.lstsq(features[::2], labels[::2])[0], atol=1e-4)
+    train, test = np.reshape(features @ result.x_mean - labels, (-1, 2)).T
+    expected = {
+        "metric_bias": train.mean(),
+        "metric_accuracy": np.mean(np.abs(train) < 0.5),
+        "test_loss": test @ test / 2,
+        "metric_test_bias": test.mean(),
+        "test_accuracy": np.mean(np.abs(test) < 0.5),
+    }
+    assert {name: result.history[name][-1] for name in expected} == pytest.approx(expected)
+
+
+def test_epochs_need_an_own_objectives_rows():
+    assert solve("sklearn:iris", problem=OnRows, agents=3, batch_size=5, epochs=4).record["rounds"] == 8
+
+    class Batched(Bowl):
+        def batch_gradient(self, x, size, random):
+            return self.gradient(x)
+
+    with pytest.raises(InputError, match="needs to know the rows"):
+        solve(problem=Batched, batch_size=5, epochs=4)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "message"),
+    [
+        (lambda self, x: 0.5, "a dictionary"),
+        (lambda self, x: {"a,b": 1}, "cannot name"),
+        (lambda self, x: {"all": x}, "one number"),
+        (lambda self, x: {f"a{self.centre[0]:.0f}": 1}, "differ in their names"),
+    ],
+)
+def test_metrics_that_make_no_columns_are_refused(metrics, message):
+    with pytest.raises(InputError, match=message):
+        solve(problem=type("Measured", (Bowl,), {"metrics": metrics}), agents=2)
+
+
+def test_an_own_objective_and_data_must_suit_each_other():
+    with pytest.raises(InputError, match=r"takes \(agent, agents, A, b\)"):
+        solve("sklearn:iris", problem=Bowl)
+    with pytest.raises(InputError, match="--data is not given"):
+        solve(problem=OnRows)
+
+
+def test_a_model_without_pytorch_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match="its 'torch' extra"):
+        solve(model="network.py:make")

@@ -15,7 +15,7 @@ FAR_OUT = 1e15  # times the start's size. Only a diverging run gets there, and l
 
 
 class AgentObjective(Protocol):
-    """One agent's f_i. It also has `dim` or a starting point `x0`, and may have `smoothness`, its L."""
+    """One agent's f_i. It also has `dim` or a starting point `x0`, and may have `smoothness` and `metrics`."""
 
     def value(self, x: Array) -> float: ...
     def gradient(self, x: Array) -> Array: ...
@@ -38,18 +38,18 @@ class Member(NamedTuple):
 
 
 class OwnObjective:
-    """The objects that `make(agent, agents)` returns for the agents of this rank.
+    """The user's objects for the agents of this rank.
 
     A bad return value is not raised, since the other ranks would be left waiting. It becomes NaN, and leaves a fault.
     """
 
-    def __init__(self, make: object, own: range, agents: int) -> None:
-        if not callable(make):
-            raise InputError("--problem must name a function or class that takes (agent, agents)")
-        self.functions: dict[int, AgentObjective] = {agent: make(agent, agents) for agent in own}
+    def __init__(self, functions: dict[int, AgentObjective], counts: Array | None = None) -> None:
+        """`counts` are of each agent's rows, if those came from --data."""
+        self.functions = functions
+        self.counts = np.zeros(len(functions), int) if counts is None else counts
         starts = [_start_of(function, agent) for agent, function in self.functions.items()]
         self.start = starts[0]
-        self.agents, self.dim = len(own), len(self.start)
+        self.agents, self.dim = len(functions), len(self.start)
         self.dims = {len(start) for start in starts}
         self.values = [Member(agent, "value", each.value, ()) for agent, each in self.functions.items()]
         self.gradients = [
