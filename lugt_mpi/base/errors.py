@@ -22,11 +22,15 @@ def unknown(what: str, name: str, known: Iterable[str], otherwise: str = "") -> 
 
 
 def from_data_extra(module: str, purpose: str) -> ModuleType:
-    """Import a library that only the `data` extra installs."""
+    return from_extra("data", module, purpose)
+
+
+def from_extra(extra: str, module: str, purpose: str) -> ModuleType:
+    """Import a library that only an extra installs."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{purpose} needs the package {error.name}: install lugt-mpi with its 'data' extra, "
-            "as in pip install '.[data]'"
+            f"{purpose} needs the package {error.name}: install lugt-mpi with its '{extra}' extra, "
+            f"as in pip install '.[{extra}]'"
         ) from None

@@ -1,5 +1,6 @@
 """Build this rank's objective from the options, and measure the problem's constants."""
 
+import hashlib
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lugt_mpi.base.arrays import Array, squared_norms
-from lugt_mpi.base.errors import InputError, unknown
+from lugt_mpi.base.errors import InputError, from_extra, unknown
 from lugt_mpi.data.generated import generate
-from lugt_mpi.data.nonsmooth import with_proximal_term
+from lugt_mpi.data.nonsmooth import NO_STEP, with_proximal_term
 from lugt_mpi.data.options import ProblemOptions
-from lugt_mpi.data.parts import STATE_COPIES, Parts, require_memory_for
+from lugt_mpi.data.parts import STATE_COPIES, Parts, require_memory_for, starting_point
 from lugt_mpi.network import Group
 from lugt_mpi.problems.facts import Origin, ProblemFacts
 from lugt_mpi.problems.formulas import LOSSES, REGULARIZERS
+from lugt_mpi.problems.module_term import ModuleTerm
 from lugt_mpi.problems.objective import BuiltInTerm, Objective
 from lugt_mpi.problems.quadratic import Quadratic, gram_is_cheaper
 
@@ -26,21 +28,31 @@ class Problem(NamedTuple):
 
 def load_problem(options: ProblemOptions, group: Group, agents: int, own: range) -> Problem:
     built_in = options.built_in
-    if built_in and options.problem not in LOSSES:
+    if not options.is_own and options.problem not in LOSSES:
         raise unknown("problem", str(options.problem), LOSSES, ", or give your own as file.py:name")
     with np.errstate(all="ignore"):
         parts = _parts(options, group, agents, own)
         regularizer = REGULARIZERS[options.regularizer or ("nonconvex" if built_in else "none")]
         rho = options.rho if regularizer.curvature else 0.0
-        objective = Objective(parts.term, regularizer, rho, parts.start, parts.batches, parts.held_out)
+        start = starting_point(parts.start, options.x0)
+        objective = Objective(parts.term, regularizer, rho, start, parts.batches, parts.held_out)
         objective = with_proximal_term(objective, options.l1, options.constraint, group)
         facts = _facts(objective, parts, group, agents)
-        return Problem(replace(objective, mapping_step=1 / facts.smoothness), facts)
+        objective = replace(objective, mapping_step=1 / facts.smoothness)
+        if options.x0 is not None:
+            facts.start_digest = hashlib.sha256(options.x0.astype(float).tobytes()).hexdigest()[:16]
+            facts.usual_stationarity = 0.0 if facts.noisy else _stationarity(objective, parts.start, group, agents)
+        return Problem(objective, facts)
 
 
 def _parts(options: ProblemOptions, group: Group, agents: int, own: range) -> Parts:
     """Each kind imports its own code, because every rank pays for every import."""
-    if not options.built_in:
+    if options.model is not None:
+        group.on_each(lambda: from_extra("torch", "torch", "--model"))
+        from lugt_mpi.data.from_model import from_model
+
+        return from_model(options, group, agents, own)
+    if options.is_own:
         from lugt_mpi.data.from_user import from_user
 
         return from_user(options, group, agents, own)
@@ -60,12 +72,26 @@ def _parts(options: ProblemOptions, group: Group, agents: int, own: range) -> Pa
     return Parts(term, np.zeros(dim), Origin(name="least-squares", reduction=reduction, rows=agents * samples))
 
 
+def _stationarity(objective: Objective, x: Array, group: Group, agents: int) -> float:
+    """Of a run that starts at x, or 0 if f is not defined there."""
+    points = (objective.proximal.prox(x, NO_STEP) if objective.proximal else x)[None].astype(float)
+    with objective.probing():
+        values, gradients = objective.total(points)
+    group.sum(gradients)
+    (gradient,) = objective.composite(points, values, gradients / agents)[1]
+    return float(np.nan_to_num(gradient @ gradient, posinf=0))
+
+
 def _facts(objective: Objective, parts: Parts, group: Group, agents: int) -> ProblemFacts:
     """With L, ζ₀, and the objective and its gradients at the starting point."""
+    if isinstance(objective.term, ModuleTerm):
+        objective = replace(objective, term=objective.term.on_sample())
+    else:
+        objective = replace(objective, start=objective.start.astype(float))
 
     def measure() -> tuple[Array, float, Array]:
-        gradients = objective.gradient(objective.starting_points(1).astype(float))[:, 0]
-        value = float(objective.total(objective.start[None].astype(float))[0][0])
+        gradients = objective.gradient(objective.starting_points(1))[:, 0]
+        value = float(objective.total(objective.start[None])[0][0])
         try:
             term = objective.term
             smoothness = term.smoothness() if isinstance(term, BuiltInTerm) else np.asarray(parts.smoothness)
@@ -75,7 +101,7 @@ def _facts(objective: Objective, parts: Parts, group: Group, agents: int) -> Pro
         if not math.isfinite(value + squared_norms(gradients).sum() + smoothness.sum()):
             raise InputError(
                 "the objective or its gradient is not finite at the starting point: "
-                "look for huge values in the data, or check your own objective's x0"
+                "look for huge values in the data, or check x0"
             )
         return gradients, value, smoothness
 

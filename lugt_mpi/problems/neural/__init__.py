@@ -1,0 +1,1 @@
+"""A PyTorch module as a data term. Only a run with --model imports these, and with them PyTorch."""
