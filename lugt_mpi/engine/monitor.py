@@ -8,6 +8,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array, squared_norms
 from lugt_mpi.engine.figures import Figures, Work
 from lugt_mpi.engine.system import System
+from lugt_mpi.problems.module_term import ModuleTerm
 
 BLOCK_BYTES = 4 << 20  # a block this size is still in the cache when it is measured
 MOST_RECORDS = 2048  # more would save nothing, and delay the verdict
@@ -47,6 +48,10 @@ class Monitor:
         self._group, self._objective, self._agents, self._points = system.group, system.objective, system.agents, points
         self.capacity = min(MOST_RECORDS, max(1, BLOCK_BYTES // (8 * self.fields * points * system.numbers_per_rank)))
         self._storage = self._means = self._squares = np.empty(0)
+        # A module's blocks are of one record, in its own dtype, and none is kept once it has been measured.
+        self._is_lean = isinstance(self._objective.term, ModuleTerm)
+        if self._is_lean:
+            self.capacity = 1
 
     @property
     def latest_mean(self) -> Array:
@@ -59,6 +64,8 @@ class Monitor:
         term = self._objective.term
         self._means = self._squares = np.empty(0)  # of the last block; they are as large as the state
         shape = self.fields, term.agents, records, self._points, term.dim
+        if self._is_lean:
+            return np.empty(shape, self._objective.start.dtype)
         if (size := math.prod(shape)) > self._storage.size:
             self._storage = np.empty(size)
         return self._storage[:size].reshape(shape)
@@ -86,12 +93,14 @@ class Monitor:
         for total in (values, gradients, spreads):
             total /= self._agents
         values, gradients = self._objective.composite(means[0], values, gradients)
+        measures = np.array([values, squared_norms(gradients), spreads[0], squared_norms(means[0])], dtype=float)
+        objective, stationarity, consensus_error, mean_norm = measures.reshape(-1, records, points)
         return Figures(
             work,
-            objective=values.reshape(records, points),
-            stationarity=squared_norms(gradients).reshape(records, points),
-            consensus_error=spreads[0].reshape(records, points),
-            mean_norm=squared_norms(means[0]).reshape(records, points),
+            objective,
+            stationarity,
+            consensus_error,
+            mean_norm,
             deviation=self._deviation(weighted),
             further=self._further_columns(further, means, values, gradients, spreads),
         )
@@ -123,7 +132,7 @@ class Monitor:
     def _sum_to_root(self, sums: list[Array]) -> bool:
         """In place, and all in one reduction."""
         if self._group.size > 1:
-            packed = np.concatenate([values.ravel() for values in sums])
+            packed = np.concatenate([values.ravel() for values in sums], dtype=sums[0].dtype)
             self._group.sum_to_root(packed)
             for values in sums:
                 values[...], packed = packed[: values.size].reshape(values.shape), packed[values.size :]
@@ -136,6 +145,7 @@ class FullMonitor(Monitor):
     def __init__(
         self, system: System, minimiser: Minimiser | None, optimum: Optimum | None, tracker: Tracker | None
     ) -> None:
+        tracker = None if isinstance(system.objective.term, ModuleTerm) else tracker
         self.fields = 3 if tracker else 1
         super().__init__(system, 1, minimiser)
         self._optimum, self._tracker = optimum, tracker
@@ -144,7 +154,7 @@ class FullMonitor(Monitor):
         objective, sums = self._objective, {}
         if self._tracker:
             sums["tracked"] = _over_agents(block[2:])[0]
-        if not self._tracker or objective.batches:
+        if (not self._tracker or objective.batches) and not self._is_lean:
             sums["own_gradient"] = objective.gradient(block[0]).sum(axis=0)
         if objective.held_out:
             sums["held_out"] = objective.held_out.total(means[0])
@@ -154,8 +164,10 @@ class FullMonitor(Monitor):
         self, sums: dict[str, Array], means: Array, values: Array, gradients: Array, spreads: Array
     ) -> dict[str, Array]:
         n, tracker, held_out, columns = self._agents, self._tracker, self._objective.held_out, {}
-        own_gradient = sums["tracked"] * tracker.preconditioner if tracker else 0 * gradients
-        columns["mean_gradient"] = squared_norms(sums.get("own_gradient", own_gradient)) / n**2
+        if "own_gradient" in sums:
+            columns["mean_gradient"] = squared_norms(sums["own_gradient"]) / n**2
+        elif tracker:
+            columns["mean_gradient"] = squared_norms(sums["tracked"] * tracker.preconditioner) / n**2
         if tracker:
             columns["tracker_consensus_error"] = spreads[1]
             columns["tracking_drift"] = np.sqrt(squared_norms(means[1] - tracker.scale / n * sums["tracked"]))
@@ -175,5 +187,5 @@ def _over_agents(fields: Array) -> Array:
     count, agents, *rest = fields.shape
     if agents == 1:
         return fields[:, 0].copy()
-    sums: Array = (np.ones(agents) @ fields.reshape(count, agents, -1)).reshape(count, *rest)
+    sums: Array = (np.ones(agents, fields.dtype) @ fields.reshape(count, agents, -1)).reshape(count, *rest)
     return sums
