@@ -11,7 +11,9 @@ import orjson
 
 from lugt_mpi import results
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.problems.metrics import METRIC
 from lugt_mpi.results.history import FIRST_COLUMNS, Header
+from lugt_mpi.results.weights import SIGNATURE
 
 AUTHOR = "lugt-mpi"  # in the metadata of the figures
 HEAD_BYTES = 4096
@@ -81,6 +83,9 @@ def _has_own_content(path: Path) -> bool:
     if name in ARRAYS:
         with ZipFile(path) as archive:
             return set(archive.namelist()) == ARRAYS[name]
+    if name == results.WEIGHTS:
+        with ZipFile(path) as archive:
+            return archive.comment == SIGNATURE
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
     if name in COLUMNS:  # a history is empty until the first round
@@ -102,5 +107,6 @@ def _added_columns(path: Path) -> list[str] | None:
     if not COLUMNS[path.name] <= set(header.names):
         return None
     own = COLUMNS[path.name] | FURTHER_COLUMNS[path.name]
+    own |= {name for name in header.names if path.name == results.HISTORY and name.startswith(METRIC)}
     has_unnamed = any(any(cells[header.kept.stop :]) for cells in csv.reader(rows, delimiter=header.separator))
     return [name for name in header.names if name not in own] + [""] * has_unnamed
