@@ -4,7 +4,9 @@ import itertools
 from dataclasses import replace
 
 from lugt_mpi.engine.compiled.switch import Jit
+from lugt_mpi.problems.module_term import ModuleTerm
 from lugt_mpi.problems.objective import BuiltInTerm
+from lugt_mpi.tuning.on_module import search_module
 from lugt_mpi.tuning.race import SearchHost, Track
 from lugt_mpi.tuning.rules import NEVER, ByLoss, on_record
 from lugt_mpi.tuning.search import Grid, Search, Steps, tuning_of
@@ -18,15 +20,23 @@ MONITOR_GRADIENTS = 1.5  # what a run's monitor adds to a round, in full gradien
 # A candidate's round, beside that of a run with minibatches, whose monitor takes full gradients.
 # The candidates of a built-in problem share their batch.
 BUILT_IN_BATCH_COST, OWN_BATCH_COST = 0.2, 0.4
+SCHEDULED_GRID = Grid(1.7, below=4, above=2, share=1 / 14, shares=1)
 
 
 def search_problem(task: Task, jit: Jit, host: SearchHost) -> Found:
     system, recipe, gap = task.system, task.recipe, task.system.layers.gap
+    if isinstance(system.objective.term, ModuleTerm):
+        return search_module(task, jit, host)
     track = Track(system, recipe, task.names, task.tolerance._replace(tol=task.target), None, jit)
     steps = Steps(safe_step(gap, recipe.local_steps, task.smoothness.largest), task.smoothness.mean, task.largest_step)
     search, fine = Search(track, host, steps, task.ranges), _laps(task)
     coarse = replace(fine, laps=(max(2, fine.laps[0] // 2),), places=(), rounds_after=fine.horizon)
-    best = search.near(search.from_scratch(3, coarse), _fine_grid(task), fine).winner
+    rough = search.from_scratch(3, coarse)
+    if recipe.decay:  # a step that trails while it is still large may win once it has fallen, so none drops out
+        whole = replace(fine, laps=(on_record(max(2, _budget(task)), fine.records_per_doubling),), places=())
+        best = search.near(rough, SCHEDULED_GRID, whole).winner
+    else:
+        best = search.near(rough, _fine_grid(task), fine).winner
 
     tuning = tuning_of(host.search)
     if best.arrival < NEVER and task.tolerance.tol and not task.has_floor:
@@ -34,9 +44,17 @@ def search_problem(task: Task, jit: Jit, host: SearchHost) -> Found:
     return Found(dict(zip(task.names, best.values, strict=True)), tuning)
 
 
+def stand_in_budget(gap: float) -> float:
+    return max(STAND_IN_BUDGET, STAND_IN_BY_GAP / gap)
+
+
+def _budget(task: Task) -> float:
+    return stand_in_budget(task.system.layers.gap) if task.rounds is None else task.rounds
+
+
 def _laps(task: Task) -> ByLoss:
     """Each has places for as many candidates as its share of the cost pays for."""
-    budget = max(STAND_IN_BUDGET, STAND_IN_BY_GAP / task.system.layers.gap) if task.rounds is None else task.rounds
+    budget = _budget(task)
     records = 16 if task.noisy else 4  # for each doubling of the rounds; noise needs a mean over several
     laps = sorted({on_record(max(2, share * budget), records) for share in LAPS})
     places = (int(LAP_COST * budget / _round_cost(task) / (end - start)) for start, end in itertools.pairwise(laps))
