@@ -20,6 +20,8 @@ from lugt_mpi.problems.own import AgentObjective
 from lugt_mpi.run.callback import Callback
 
 if TYPE_CHECKING:
+    from torch.utils.data import Dataset
+
     from lugt_mpi.experiments.sweep import Outcome
 
 __all__ = ["Result", "Sweep", "load", "resume", "solve", "sweep"]
@@ -29,9 +31,9 @@ Data: TypeAlias = str | os.PathLike[str] | Pair | Sequence[Pair] | Callable[[int
 
 
 def solve(
-    data: Data | None = None,
+    data: "Data | Dataset | Sequence[Dataset] | None" = None,
     *,
-    problem: str | Callable[[int, int], AgentObjective] = "least-squares",
+    problem: str | Callable[..., AgentObjective] | None = None,
     topology: object = "grid",
     method: str | type[AnyMethod] = "lu-gt",
     comm: Any = None,
@@ -43,7 +45,9 @@ def solve(
 
     data: a pair (A, b) to split among the agents, of which rank 0's is used; a list
         with a pair for each agent; a function from an agent to its pair; or a path, as for --data.
-    problem: least-squares, logistic, softmax, or a function (agent, agents) that returns that agent's objective.
+        With model=, also a torch Dataset, or a list with one for each agent.
+    problem: least-squares (the default; softmax with model=), logistic, softmax, or a function (agent, agents) that
+        returns that agent's objective. With data, that function also gets the agent's A and b.
     topology: a networkx graph, a list of them to use in turn, a name or a file.
     comm: an mpi4py communicator. By default, all ranks under mpirun, and else this process alone.
     out: a folder for the run's files and checkpoints. By default nothing is kept on disk.

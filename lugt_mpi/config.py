@@ -19,6 +19,7 @@ NETWORK, METHOD, PROBLEM, TABLES, STOPPING, TIME, JOB = (
     "job",
 )
 MOST_ROUNDS, ROUNDS_WITHOUT_TOLERANCE = 1_000_000, 1000
+MODEL_BATCH = 32
 # These do not change what is computed, so they may differ between the launches of one run.
 LAUNCH_OPTIONS = ("out", "overwrite", "no_plot", "quiet", "checkpoint_every", "max_time", "timeout")
 
@@ -70,7 +71,14 @@ class Config:
         "rescale the variables by the Hessian's diagonal: diagonal, none, or auto (if the step is searched and the "
         "scales need it)")
     batch_size: int | None = option(None, check.whole(1), METHOD, "B",
-        "rows in each agent's minibatch (default: all)")
+        "rows in each agent's minibatch (default: all; 32 with --model)")
+    sampling: str = option("without-replacement", check.one_of("without-replacement", "with-replacement"), METHOD,
+        "HOW", "how a minibatch's rows are drawn: without-replacement or with-replacement")
+    schedule: str = option("constant", check.one_of("constant", "sqrt", "inverse", "cosine", such_as="steps:R,R",
+        otherwise=check.with_parameter("steps", check.rounds_in_order)), METHOD, "HOW",
+        "how the step falls: constant, sqrt, inverse, cosine, or steps:R,R (to a tenth after each of these rounds)")
+    x0: object = option(None, check.name_or_object, METHOD, "FILE",
+        "the start: an .npy, or a run's folder (default: 0, or what your objective or model starts with)")
     variance_reduction: str | None = option(None, check.none_or(check.one_of("svrg", "none")), METHOD, "HOW",
         "svrg, so that minibatches reach the tolerance")
     compress: str | None = option(None, check.none_or(check.one_of("float32", "float16", "sign", otherwise=check.any_of(
@@ -81,10 +89,15 @@ class Config:
     consensus_step: float | None = option(None, check.share, METHOD, "G",
         "with --compress, the share of each average that is taken (default: what the compressor allows)")
 
-    problem: Any = option("least-squares", check.name_or_object, PROBLEM, "P",
-        "least-squares, logistic, softmax, or your own as file.py:name or module:name")
+    problem: Any = option(None, check.name_or_object, PROBLEM, "P",
+        "least-squares, logistic, softmax, or your own as file.py:name or module:name (default: least-squares; softmax "
+        "with --model)")
+    model: object = option(None, check.name_or_object, PROBLEM, "file.py:name",
+        "a function of no arguments that returns a torch.nn.Module, to be trained on --data")
+    model_loss: object = option(None, check.name_or_object, PROBLEM, "file.py:name",
+        "a function of a batch's (outputs, targets) that returns their mean loss (default: that of --problem)")
     regularizer: str | None = option(None, check.one_of("nonconvex", "l2", "none"), PROBLEM, "R",
-        "nonconvex, l2 or none (default: nonconvex; none for your own objective)")
+        "nonconvex, l2 or none (default: nonconvex; none for your own objective or model)")
     rho: float = option(0.01, check.not_negative, PROBLEM, "RHO", "the regularizer's weight")
     l1: float = option(0.0, check.not_negative, PROBLEM, "C", "add C times the l1 norm of x to f")
     constraint: str | None = option(None, check.none_or(check.one_of("nonnegative", otherwise=check.any_of(check.box,
@@ -96,9 +109,11 @@ class Config:
     dim: int = option(20, check.whole(1), PROBLEM, "m", "generated features")
     reduction: str | None = option(None, check.one_of("sum", "mean"), PROBLEM, "HOW",
         "sum or mean of the rows' losses (default: sum for generated data, else mean)")
-    partition: str = option("iid", check.one_of("iid", "sorted", such_as="dirichlet:A with A > 0",
-        otherwise=check.with_parameter("dirichlet", check.positive)), PROBLEM, "HOW",
-        "how one file is split: iid, sorted or dirichlet:A")
+    partition: str = option("iid", check.one_of("iid", "sorted", such_as="classes:K or dirichlet:A with A > 0",
+        otherwise=check.any_of(check.with_parameter("dirichlet", check.positive),
+        check.with_parameter("classes", check.whole(1)))), PROBLEM, "HOW",
+        "how one file is split: iid, sorted, dirichlet:A, or classes:K (K classes for each agent)")
+    least_rows: int = option(1, check.whole(0), PROBLEM, "N", "that each agent gets of a file that is split")
     intercept: bool = switch(PROBLEM, "add a last feature that is 1")
     standardize: bool = switch(PROBLEM, "scale features to variance 1 over all agents, and centre dense ones")
     test_fraction: float = option(0.0, check.fraction, PROBLEM, "F", "hold out this share of the rows")
@@ -116,11 +131,16 @@ class Config:
 
     rounds: int | None = option(None, check.whole(0), STOPPING, "R",
         "most rounds (default: until it converges or stalls, at most 1,000,000; 1,000 with --tol 0)")
+    epochs: float | str | None = option(None, check.one_of("unlimited", otherwise=check.positive,
+        such_as="a positive number"), STOPPING, "E", "the budget in passes over the rows, in place of --rounds "
+        "(default with minibatches: 20, or more if that is few rounds), or unlimited")
     tol: float = option(1e-12, check.fraction, STOPPING, "E",
         "relative tolerance on stationarity and consensus error; 0 runs all rounds")
     reference: str = option("auto", check.one_of("auto", "none"), STOPPING, "WHEN",
         "auto or none: whether the monitor computes the solution and f there")
-    record_every: int = option(1, check.whole(1), STOPPING, "N", "record only every Nth round")
+    record_every: int | None = option(None, check.whole(1), STOPPING, "N",
+        "record only every Nth round (default: 1; with minibatches, what keeps the monitor cheap)")
+    monitor_rows: int = option(1024, check.whole(1), STOPPING, "N", "training rows on which a model's f is measured")
     every_iteration: bool = switch(STOPPING, "record local steps too, and both sides of Theorem 1's bound")
 
     clock: Literal["real", "simulated"] = option("real", check.one_of("real", "simulated"), TIME, "KIND",
@@ -162,6 +182,12 @@ class Config:
                 object.__setattr__(self, each.name, each.default if value is None else each.metadata["parse"](value))
             except ValueError as error:
                 raise InputError(f"{flag_of(each.name)} must be {error}, not {value!r}") from None
+        if self.problem is None:
+            object.__setattr__(self, "problem", "least-squares" if self.model is None else "softmax")
+        if self.model is not None and self.batch_size is None:
+            object.__setattr__(self, "batch_size", MODEL_BATCH)
+        if self.record_every is None and not self.batch_size:
+            object.__setattr__(self, "record_every", 1)
         if (self.eta is None) != (self.alpha is None):
             raise InputError("give --eta and --alpha together, or only --step-size, their product")
         self._require("variance_reduction", "batch_size")
@@ -171,7 +197,9 @@ class Config:
         self._exclude("eta", "step_size")
         self._exclude("data", "samples", "dim")
         self._exclude("test_data", "test_fraction")
-        self._exclude("every_iteration", "record_every")
+        self._exclude("epochs", "rounds")
+        if self.record_every != 1:
+            self._exclude("every_iteration", "record_every")
 
     def is_set(self, name: str) -> bool:
         value, default = getattr(self, name), getattr(Config, name)
@@ -215,7 +243,7 @@ class Config:
     def saved(self) -> dict[str, Any]:
         """Enough to repeat the run from any folder: plain values, and absolute paths."""
         saved = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in LAUNCH_OPTIONS}
-        for name in ("topology", "weights", "method", "problem", "data", "test_data"):
+        for name in ("topology", "weights", "method", "problem", "model", "model_loss", "data", "test_data", "x0"):
             if saved[name] is not None:
                 saved[name] = _absolute(name, saved[name]) if isinstance(saved[name], str) else PYTHON_OBJECT
         for name in ("links", "gradient_time"):
@@ -225,9 +253,9 @@ class Config:
 
 
 def _absolute(name: str, value: str) -> str:
-    if name in ("data", "test_data"):
+    if name in ("data", "test_data", "x0"):
         return value if value.startswith("sklearn:") else os.path.abspath(value)
-    if name in ("method", "problem"):
+    if name in ("method", "problem", "model", "model_loss"):
         return os.path.abspath(value) if ".py:" in value else value
     parts = [value] if os.path.isfile(value) else value.split("+")
     return "+".join(os.path.abspath(part) if os.path.isfile(part) else part for part in parts)

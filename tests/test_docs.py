@@ -18,8 +18,11 @@ def examples(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def marked(page):
+    return pytest.param(page, id=page.name, marks=pytest.mark.torch if page.name == "models.md" else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if examples(page)])
 def test_the_examples_run(page, here):
     (here / "examples").symlink_to(PROJECT / "examples")
     for language, code in examples(page):

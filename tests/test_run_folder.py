@@ -44,7 +44,7 @@ def interrupted(cli, at_slice):
     return Path("run/history.csv")
 
 
-@pytest.mark.parametrize("name", RUN_FILES)
+@pytest.mark.parametrize("name", [name for name in RUN_FILES if name != "model.pt"])
 def test_overwrite_replaces_no_file_of_the_users(cli, here, name):
     if name.endswith(".npz"):
         np.savez(name, x=[1.0])

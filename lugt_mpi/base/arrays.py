@@ -29,6 +29,8 @@ class Stream(IntEnum):
     CODEC = 20
     LOSS = 21
     ABSENCE = 22
+    MODULE = 30
+    MONITOR = 31
 
 
 def random_stream(seed: int, purpose: Stream, *key: int) -> "np.random.Generator":

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
+from typing import cast
 
 Check = Callable[[object], object]
 
@@ -186,6 +187,11 @@ def box(value: object) -> str:
     if name != "box" or not float(low) < float(high):
         raise ValueError
     return f"box:{float(low)}:{float(high)}"
+
+
+def rounds_in_order(value: object) -> str:
+    """As in `steps:100,150`."""
+    return ",".join(map(str, sorted(cast(int, whole(1)(each)) for each in str(value).split(","))))
 
 
 def assignments(value: object) -> dict[str, float]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine.compression import Compression
+from lugt_mpi.engine.decay import Decay
 from lugt_mpi.engine.schedule import Schedule
 from lugt_mpi.engine.system import System
 from lugt_mpi.methods import AnyMethod, Constants, Wrapper
@@ -28,6 +29,7 @@ class Algorithm(NamedTuple):
     inverse_diagonal: Array | None  # of the preconditioner
     compression: Compression | None
     faults: Faults | None
+    decay: Decay | None = None
 
     @property
     def recorded(self) -> tuple[str, ...]:
@@ -45,6 +47,7 @@ class Recipe:
     compression: Compression | None = None
     reduces_variance: bool = False
     faults: Faults | None = None
+    decay: Decay | None = None
 
     def algorithm(self, system: System, others: Mapping[str, float | Array]) -> Algorithm:
         """`others` are numbers, or columns with one for each candidate."""
@@ -57,7 +60,7 @@ class Recipe:
             wrappers.append(Precondition(inverse_diagonal))
         if self.reduces_variance:  # so that the full gradients cost as much as the batches
             wrappers.append(SVRG(system.effort.gradient if system.effort.gradient < 1 else CHANCE_FOR_UNKNOWN_ROWS))
-        return Algorithm(method, wrappers, points, inverse_diagonal, self.compression, self.faults)
+        return Algorithm(method, wrappers, points, inverse_diagonal, self.compression, self.faults, self.decay)
 
     def parameters(self, others: Mapping[str, float]) -> dict[str, float]:
         """All but the step, as a run with these has them."""

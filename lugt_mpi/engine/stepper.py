@@ -8,9 +8,11 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.memory import make_room
 from lugt_mpi.engine.algorithm import Algorithm
 from lugt_mpi.engine.calls import Memories, Progress, calls_of
 from lugt_mpi.engine.compression import Compressed
+from lugt_mpi.engine.decay import FallingStep
 from lugt_mpi.engine.figures import MARK_WIDTH, Tally
 from lugt_mpi.engine.lossy import Lossy
 from lugt_mpi.engine.mixing import Mixer
@@ -45,6 +47,7 @@ class Stepper(Protocol):
 
 class ArrayStepper:
     def __init__(self, system: System, algorithm: Algorithm, wires: Wires) -> None:
+        make_room(system.numbers_per_rank * algorithm.points)
         self.system, self.algorithm, self.wires = system, algorithm, wires
         self.tally = Tally(passes_per_gradient=system.effort.gradient)
         self.state: Any = None  # the method's own named tuple
@@ -80,6 +83,7 @@ class ArrayStepper:
     def play(self, moves: Array, block: Array, row: int) -> Array:
         local, communicate, grad, clock = self._local, self._communicate, self._grad, time.perf_counter
         state, tally, began, marks = self.state, self.tally, clock(), []
+        self.state = None  # or the state of this moment would stay in memory until the last move
         targets = list(zip(self.recorded, block.swapaxes(1, 2), strict=False))
         for move, times in moves.tolist():
             if move == RECORD:
@@ -116,7 +120,8 @@ class ArrayStepper:
         system, algorithm, memories, progress = self.system, self.algorithm, self._memories, Progress(self.tally)
         faults = algorithm.faults
         exchange: Exchange = self._mixer.exchange
-        self._local, self._communicate = self._method.local, self._method.communicate
+        falling = FallingStep(self._method, algorithm.decay, self.tally).applied_to
+        self._local, self._communicate = falling(self._method.local), falling(self._method.communicate)
         self._lossy = lossy = Lossy(faults, system, self._mixer, progress, memories) if faults else None
         if algorithm.compression:
             exchange = Compressed(algorithm.compression, self._mixer, system, progress, memories).exchange

@@ -43,9 +43,10 @@ class Tolerance(NamedTuple):
     """`tol`, and the start against which errors are measured."""
 
     tol: float
-    stationarity: float  # ‖∇f(x⁰)‖², unless the start is all but stationary
+    stationarity: float  # ‖∇f(x⁰)‖², unless the start is a warm one, or all but stationary
     gradient_size: float  # the mean of ‖∇f_i(x⁰)‖²
     objective: float
+    head_start: float = 1.0  # `stationarity` over ‖∇f(x⁰)‖²
 
     def errors(self, figures: Figures) -> Array:
         """What `tol` bounds: the larger of relative stationarity and relative consensus error."""

@@ -36,7 +36,7 @@ FINALISTS, FINALIST_MARGIN = 5, 1.6  # are run in full, if predicted within this
 
 def advise(options: Options, session: Session) -> None:
     group = session.group
-    for name in ("step_size", "eta", "alpha", "batch_size"):
+    for name in ("step_size", "eta", "alpha", "batch_size", "model", "schedule", "epochs"):
         if name in options:
             raise InputError(f"advise finds the step for full gradients itself: drop {flag_of(name)}")
     cells, launch = group.from_root(lambda: expand(CANDIDATES | options, group.size))

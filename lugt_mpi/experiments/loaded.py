@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.base.errors import from_data_extra
+from lugt_mpi.base.errors import InputError, from_data_extra
 from lugt_mpi.engine.figures import Work
-from lugt_mpi.results import CELLS, HISTORY, RESULT, SOLUTION, Json
+from lugt_mpi.results import CELLS, HISTORY, RESULT, SOLUTION, WEIGHTS, Json
 from lugt_mpi.results.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
+    from torch.nn import Module
 
     from lugt_mpi.experiments.runs_table import RunsTable
 
@@ -29,10 +30,20 @@ class Result:
     x: Array | None = field(repr=False)  # agents × m
     history: dict[str, Array] = field(repr=False)  # the columns of history.csv
     record: Json = field(repr=False)  # all of result.json
+    weights: bytes | None = field(default=None, repr=False)  # model.pt, if a PyTorch module was trained
 
     @property
     def converged(self) -> bool:
         return self.status == "converged"
+
+    def load_into(self, module: "Module") -> "Module":
+        """Give a module of the kind that was trained x̄, the frozen parameters and the buffers. Returns the module."""
+        from lugt_mpi.results.weights import read_weights
+
+        if self.weights is None:
+            raise InputError("this run has trained no module: only a run with model= that has begun its rounds has")
+        module.load_state_dict(read_weights(self.weights))
+        return module
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Stationarity and consensus error against rounds."""
@@ -108,4 +119,6 @@ def read_result(folder: Path) -> Result:
     history |= {name: history[name].astype(int) for name in counts & history.keys()}
     solution = saved.arrays(SOLUTION) if record.final else {}
     x_mean, x, whole = solution.get("x_mean"), solution.get("x"), read_json(saved.folder / RESULT)
-    return Result(record.status, record.rounds_to_tol, record.step_size, x_mean, x, history, whole)
+    weights = saved.folder / WEIGHTS
+    trained = weights.read_bytes() if record.problem.model_digest and weights.exists() else None
+    return Result(record.status, record.rounds_to_tol, record.step_size, x_mean, x, history, whole, trained)

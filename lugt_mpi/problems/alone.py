@@ -8,6 +8,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array, is_sparse
 from lugt_mpi.problems.batches import Minibatches
 from lugt_mpi.problems.linear import LinearModel
+from lugt_mpi.problems.module_term import ModuleTerm
 from lugt_mpi.problems.objective import Objective
 from lugt_mpi.problems.own import OwnBatches, OwnObjective
 from lugt_mpi.problems.quadratic import Quadratic
@@ -20,6 +21,8 @@ def alone(objective: Objective, index: int) -> Objective:
         term = Quadratic(term.hessians[one], term.linear[one], 0.0)
     elif isinstance(term, LinearModel):
         term = _rows_of(term, index)
+    elif isinstance(term, ModuleTerm):
+        term, batches = term.alone(index)
     else:
         assert isinstance(term, OwnObjective)
         term, agent = copy.copy(term), term.values[index].agent

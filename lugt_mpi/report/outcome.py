@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lugt_mpi.base.units import counted, show_bytes, show_seconds
 from lugt_mpi.graphs.gossip import chebyshev_depth
+from lugt_mpi.problems.metrics import METRIC
 from lugt_mpi.report.clock import pace_text, show_rate, steps_text
 from lugt_mpi.report.summary import CURES, labelled, repeating
 from lugt_mpi.results.record import FaultCounts, Record
@@ -68,6 +69,10 @@ def _final(final: dict[str, int | float | None]) -> list[str]:
     if "test_loss" in final:
         accuracy = f", accuracy {final['test_accuracy']:.1%}" if "test_accuracy" in final else ""
         lines.append(labelled("Held out", f"loss {final['test_loss']:.6g}{accuracy}"))
+    if own := [
+        f"{name.removeprefix(METRIC)} = {value:.6g}" for name, value in final.items() if name.startswith(METRIC)
+    ]:
+        lines.append(labelled("Metrics", ", ".join(own)))
     return lines
 
 

@@ -56,8 +56,6 @@ def problem_lines(problem: ProblemFacts) -> list[str]:
     notes = list(problem.notes)
     if problem.agents_without_rows:
         notes.append(f"agents with no rows, which only pass messages on: {problem.agents_without_rows}")
-    if problem.noisy:
-        notes.append("its gradient differs from call to call, so it is not checked and there is no reference solution")
     return [labelled("Problem", ", ".join(parts)), *(labelled("", note) for note in notes)]
 
 

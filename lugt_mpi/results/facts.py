@@ -85,7 +85,7 @@ class Facts(NamedTuple):
             options=DEFAULTS | config | settled,
             parameters=record.parameters,
             given_parameters=config.get("param") or {},
-            own_objective=problem.rows is None,
+            own_objective=not problem.built_in,
             topology=config["topology"],
             graph=record.network.name,
             agents=record.agents,

@@ -10,7 +10,18 @@ from typing import IO, TYPE_CHECKING
 
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.config import Config
-from lugt_mpi.results import ADVICE, ADVICE_PLOT, CHECKPOINT, HISTORY, OUTDATED, PLOT, RUN_FILES, SWEEP, TIMELINE
+from lugt_mpi.results import (
+    ADVICE,
+    ADVICE_PLOT,
+    CHECKPOINT,
+    HISTORY,
+    OUTDATED,
+    PLOT,
+    RUN_FILES,
+    SWEEP,
+    TIMELINE,
+    WEIGHTS,
+)
 
 if TYPE_CHECKING:
     from lugt_mpi.results.history import HistoryFile
@@ -53,7 +64,7 @@ class Folder:
         from lugt_mpi.results.ownership import require_own
 
         require_not_inputs(self._own(RUN_FILES), [vars(config)])
-        unwanted = {PLOT: config.no_plot, TIMELINE: not config.timeline}
+        unwanted = {PLOT: config.no_plot, TIMELINE: not config.timeline, WEIGHTS: config.model is None}
         require_own(self.path / name for name in RUN_FILES if not unwanted.get(name))
 
     def require_room_for_advice(self, config: Config) -> None:

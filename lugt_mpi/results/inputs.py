@@ -8,6 +8,7 @@ from pathlib import Path
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.config import flag_of
 from lugt_mpi.data.agent_files import AGENT_FIELD
+from lugt_mpi.results import SOLUTION
 
 NOT_INPUTS = ("out", "name")  # any other text may name a file, so that a new option is covered as it is
 
@@ -37,8 +38,8 @@ def _texts(value: object) -> list[str]:
 
 
 def _files(text: str) -> Iterator[str]:
-    """As it is, as file.py:name, as A+B, and as a pattern."""
-    yield from (text, text.rpartition(":")[0], *text.split("+"))
+    """As it is, as file.py:name, as A+B, as a run's folder, and as a pattern."""
+    yield from (text, text.rpartition(":")[0], *text.split("+"), os.path.join(text, SOLUTION))
     if AGENT_FIELD.search(text):
         yield from glob.iglob(AGENT_FIELD.sub("[0-9 ]*", glob.escape(text)))
 

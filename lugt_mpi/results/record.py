@@ -16,6 +16,8 @@ Fingerprint = TypedDict(  # by the name that a message gives each input
         "objective": list[float],
         "curvature": list[float],
         "links or speeds": NotRequired[str],
+        "model": NotRequired[str | None],
+        "start": NotRequired[str | None],
     },
 )
 Finding: TypeAlias = Literal["found", "unbounded", "saddle", "unknown", "too dear", "not sought"]

@@ -38,7 +38,7 @@ def assemble(setting: Setting, parameters: Mapping[str, float], jit: Jit, expect
 
     schedule = replace(
         recipe.schedule(system),
-        record_every=config.record_every,
+        record_every=config.record_every or 1,
         every_iteration=config.every_iteration,
         last_round=config.most_rounds,
     )

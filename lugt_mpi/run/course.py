@@ -36,6 +36,7 @@ def see_through(setting: Setting, session: Session, notes: Notes, path: Path, fo
             journal.save(setting.system)  # so that a job which is killed at once can be resumed too
         session.say(
             summary.method_line(config, setting.method_name, setting.recipe.local_steps, setting.tol),
+            *(summary.labelled("Budget" * (not place), note) for place, note in enumerate(setting.budget_notes)),
             *summary.problem_lines(setting.problem),
             *summary.network_lines(config, setting.network),
             summary.ranks_line(setting.group),

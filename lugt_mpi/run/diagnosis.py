@@ -70,7 +70,7 @@ def cause_of_slowness(setting: Setting, tuning: Tuning | None) -> Cause:
     if not (tuning and tuning.expected_rounds and tuning.step_sum):
         return "flat"
     at_the_start = setting.smoothness.largest
-    if problem.rows is None and at_the_start * tuning.step_sum > STEEPER * (tuning.rounds_with_exact_average or 0):
+    if not problem.built_in and at_the_start * tuning.step_sum > STEEPER * (tuning.rounds_with_exact_average or 0):
         return "steep start"
     covered_in_a_round = at_the_start * tuning.step_sum / tuning.expected_rounds
     recipe, is_symmetric = setting.recipe, setting.network.lowest_eigenvalue is not None

@@ -18,6 +18,8 @@ def fingerprint(setting: Setting) -> Fingerprint:
     problem = setting.problem
     found: Fingerprint = {
         "data": problem.digest,
+        "model": problem.model_digest,
+        "start": problem.start_digest,
         "graph or weights": setting.network.digest,
         "method's file": _checksum(setting.recipe.method, setting.method_name.rpartition(":")[0]),
         "objective": [problem.dim, *([] if problem.noisy else [problem.initial_objective, setting.gradient_size])],

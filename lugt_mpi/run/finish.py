@@ -13,6 +13,8 @@ from lugt_mpi.engine.loop import Engine
 from lugt_mpi.engine.stepper import STATE
 from lugt_mpi.engine.stopping import Status
 from lugt_mpi.engine.timeline import simulated_spans, spans_of, write_timeline
+from lugt_mpi.network import Group
+from lugt_mpi.problems.module_term import ModuleTerm
 from lugt_mpi.report.clock import agent_text
 from lugt_mpi.results.record import Record
 from lugt_mpi.run import clocking
@@ -40,7 +42,9 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         ranks = list(group.gather(timing.rank_times(engine, probe=status is not Status.INTERRUPTED)))
         durations = engine.wires.durations.astype(float)
         group.sum_to_root(durations)
-        _write_solution(setting, folder, engine.stepper.arrays()[STATE + "x"][:, 0])
+        mean = _write_solution(setting, folder, engine.stepper.arrays()[STATE + "x"][:, 0])
+        if isinstance(term := setting.system.objective.term, ModuleTerm):
+            _write_weights(term, setting.group, folder, mean)
         if setting.config.timeline:
             _write_timeline(setting, engine, folder)
         crowded = group.size > 1 and group.layout.oversubscribed
@@ -74,7 +78,8 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
     return group.from_root(write)
 
 
-def _write_solution(setting: Setting, folder: Path, x: Array) -> None:
+def _write_solution(setting: Setting, folder: Path, x: Array) -> Array:
+    """Returns x_mean."""
     system = setting.system
     with np.errstate(all="ignore"):
         mean = x.sum(axis=0, dtype=float) / system.agents
@@ -87,12 +92,20 @@ def _write_solution(setting: Setting, folder: Path, x: Array) -> None:
         with npz.new_archive(folder / results.SOLUTION) as archive:
             npz.write_rows(archive, "x", (system.agents, len(mean)), pieces, x.dtype)
             npz.write_rows(archive, "x_mean", mean.shape, [mean], x.dtype)
+    return np.asarray(mean, x.dtype)
+
+
+def _write_weights(term: ModuleTerm, group: Group, folder: Path, mean: Array) -> None:
+    from lugt_mpi.results.weights import write_weights
+
+    state = term.state_dict(mean)
+    group.on_root(lambda: write_weights(folder / results.WEIGHTS, state))
 
 
 def _proximal_point(setting: Setting, mean: Array) -> Array:
     """A mean is neither sparse nor surely feasible. One proximal gradient step from it is both."""
     system, diagonal = setting.system, setting.recipe.preconditioner
-    if not system.objective.proximal:
+    if not system.objective.proximal or setting.problem.model_digest:  # a step of 1/L could undo a network's training
         return mean
     gradient = system.objective.total(mean[None])[1][0] / system.agents
     system.group.sum(gradient)

@@ -9,9 +9,16 @@ def migrated(notes: Json, arrays: Iterable[str]) -> Json:
     return _from_format_1(notes, arrays) if notes["format_version"] == 1 else notes
 
 
+def as_in_format_1(config: Json) -> Json:
+    """With the options that keep it as it was, when a Dirichlet split left agents empty and batches had no budget."""
+    split = {"least_rows": 0} if config["partition"].startswith("dirichlet") else {}
+    return config | split | ({"epochs": "unlimited"} if config["batch_size"] and config["rounds"] is None else {})
+
+
 def _from_format_1(old: Json, arrays: Iterable[str]) -> Json:
     """A search that was under way begins again. The tolerance was another, so what had met it counts no longer."""
     notes = {name: old[name] for name in ("config", "fingerprint", "launch", "launches")}
+    notes["config"] = as_in_format_1(old["config"])
     if old["step"] is None:
         return notes
     notes |= {

@@ -8,11 +8,11 @@ import numpy as np
 
 from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.base.heap import keep_freed_memory
-from lugt_mpi.config import Config, flag_of
-from lugt_mpi.data.options import ProblemOptions
+from lugt_mpi.config import Config
 from lugt_mpi.data.problem import Problem, load_problem
 from lugt_mpi.engine.algorithm import STEP, Recipe
 from lugt_mpi.engine.compression import Compression
+from lugt_mpi.engine.decay import Decay
 from lugt_mpi.engine.effort import Effort, effort_of
 from lugt_mpi.engine.system import System, own_agents
 from lugt_mpi.graphs.facts import NetworkFacts
@@ -22,6 +22,8 @@ from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.problems.facts import ProblemFacts
 from lugt_mpi.problems.objective import BuiltInTerm
+from lugt_mpi.run.budget import settle_budget
+from lugt_mpi.run.problem_options import problem_options
 from lugt_mpi.run.session import Shared
 from lugt_mpi.run.setting import Setting, method_name
 from lugt_mpi.run.suitability import require_suited
@@ -65,6 +67,7 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
         system = System(group, network.agents, problem.objective, layers, config.seed, effort)
         compression = group.from_root(lambda: _compression(config, method, planned, problem.facts))
         layers.gap *= compression.consensus_step if compression else faults.usable if faults else 1
+        config, budget_notes = settle_budget(config, system, problem.facts, local_steps)
         recipe = Recipe(
             method,
             local_steps,
@@ -73,16 +76,19 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
             compression=compression,
             reduces_variance=bool(config.variance_reduction),
             faults=faults,
+            decay=Decay.of(config.schedule, config.most_rounds),
         )
         topology = planned.topology if planned else None
-        setting = Setting(config, system, problem.facts, network, topology, study, recipe, ranges, scenario)
+        setting = Setting(
+            config, system, problem.facts, network, topology, study, recipe, ranges, scenario, budget_notes
+        )
         require_suited(setting)
         yield setting
 
 
 def _problem(config: Config, group: Group, agents: int, shared: Shared) -> tuple[Problem, Study]:
-    options = _problem_options(config)
-    key = repr([agents, options]) if isinstance(config.data, str | None) else ""
+    options = problem_options(config, group)
+    key = options.key(agents)
     if shared.problem is None or shared.problem_key != key:
         shared.problem = shared.study = None  # two problems may not fit
         shared.problem, shared.problem_key = load_problem(options, group, agents, own_agents(group, agents)), key
@@ -101,17 +107,6 @@ def _effort(problem: Problem, group: Group, agents: int, batch_size: int | None)
         counts = getattr(term, "counts", np.full(term.agents, batch_size))
         batch_rows = min(problem.facts.rows, group.combine(int(np.minimum(counts, batch_size).sum()), sum))
     return effort_of(problem.facts, agents, batch_rows, isinstance(term, BuiltInTerm))
-
-
-def _problem_options(config: Config) -> ProblemOptions:
-    options = ProblemOptions(*(getattr(config, name) for name in ProblemOptions._fields))
-    if not options.built_in:
-        for name in filter(config.is_set, options._fields):
-            if name not in ("problem", "regularizer", "rho", "l1", "constraint", "batch_size", "seed"):
-                raise InputError(f"{flag_of(name)} is for the built-in problems: your objective brings its own data")
-        if config.is_set("rho") and config.regularizer is None:
-            raise InputError("--rho has no effect on your own objective without --regularizer")
-    return options
 
 
 def _compression(

@@ -21,7 +21,7 @@ from lugt_mpi.run.journal import Journal
 from lugt_mpi.run.setting import Setting
 from lugt_mpi.tuning.reference import weight_accuracy
 
-REPORTED_PACKAGES = ("numpy", "scipy", "networkx", "mpi4py", "numba")
+REPORTED_PACKAGES = ("numpy", "scipy", "networkx", "mpi4py", "numba", "torch")
 
 
 def record_of(
@@ -117,7 +117,7 @@ def _fault_counts(assembly: Assembly | None) -> FaultCounts | None:
 
 def _environment(group: Group) -> Environment:
     versions = {"lugt-mpi": __version__, "python": platform.python_version()}
-    versions |= {name: sys.modules[name].__version__ for name in REPORTED_PACKAGES if name in sys.modules}
+    versions |= {name: str(sys.modules[name].__version__) for name in REPORTED_PACKAGES if name in sys.modules}
     layout, system = group.layout, f"{platform.system()} {platform.machine()}"
     return Environment(
         group.library, list(layout.hosts), layout.cores, layout.oversubscribed, system, versions, group.runs_at_once

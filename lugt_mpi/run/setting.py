@@ -1,6 +1,6 @@
 """All that a run has before it has a step size. No layer below this one knows the options."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -42,6 +42,7 @@ class Setting:
     recipe: Recipe
     ranges: Mapping[str, Range]  # of the parameters that are to be searched
     scenario: Scenario | None = None  # the network that is simulated or emulated
+    budget_notes: Sequence[str] = ()
 
     @property
     def group(self) -> Group:
@@ -94,12 +95,14 @@ class Setting:
     @cached_property
     def tolerance(self) -> Tolerance:
         """A start at the solution has no gradient to be relative to."""
-        stationarity, minimiser, start = self.problem.initial_stationarity, self.minimiser, self.system.objective.start
+        at_the_start, minimiser, start = self.problem.initial_stationarity, self.minimiser, self.system.objective.start
+        stationarity = max(at_the_start, self.problem.usual_stationarity)  # a warm start does not tighten the tolerance
         if minimiser and (np.abs(start - minimiser.x) <= minimiser.allowance).all():
             stationarity = max(stationarity, self.study.stationarity_within(minimiser.allowance))
         elif stationarity < STATIONARY * self.gradient_size:
             stationarity = self.gradient_size
-        return Tolerance(self.tol, stationarity, self.gradient_size, self.problem.initial_objective)
+        head_start = stationarity / at_the_start if at_the_start else np.inf
+        return Tolerance(self.tol, stationarity, self.gradient_size, self.problem.initial_objective, head_start)
 
     @property
     def smoothness(self) -> Smoothness:

@@ -6,6 +6,7 @@ from lugt_mpi.base.errors import UnsuitedError
 from lugt_mpi.data.parts import require_memory_for
 from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.stepper import ArrayStepper
+from lugt_mpi.methods.admm import ADMM
 from lugt_mpi.methods.newton import Newton
 from lugt_mpi.methods.parameters import middles
 from lugt_mpi.network.wires import Wires
@@ -24,6 +25,10 @@ def require_suited(setting: Setting) -> None:
 
 def _require_hessians(setting: Setting) -> None:
     name, dim = setting.method_name, setting.problem.dim
+    if setting.problem.model_digest:
+        raise UnsuitedError(f"{name} needs Hessians, and a model gives only gradients: use lu-gt or lt-admm")
+    if issubclass(setting.recipe.method, ADMM) and setting.recipe.decay:
+        raise UnsuitedError(f"{name} has a penalty and no step for --schedule to change: drop it, or use lt-admm")
     if dim > LARGEST_DIM:
         raise UnsuitedError(
             f"{name} forms m × m matrices, so m may be at most {LARGEST_DIM:,}, and here it is {dim:,}: "

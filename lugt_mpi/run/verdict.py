@@ -23,7 +23,7 @@ class Judge:
         self._rule = StoppingRule(
             setting.tolerance, attempt.trend, patience if setting.tol or may_cut else None, may_cut
         )
-        only_one = setting.minimiser and setting.problem.rows and setting.problem.regularizer == "l2"
+        only_one = setting.minimiser and setting.problem.built_in and setting.problem.regularizer == "l2"
         self._may_look = setting.tol and not (only_one and setting.problem.rho) and not setting.problem.noisy
 
     def review(self, figures: Figures | None) -> Verdict:

@@ -127,7 +127,9 @@ class ModelSearch:
         system.group.sum(means)
         minimiser = model.minimiser(weight_accuracy(task.target))
         begins_there = (np.abs(model.start - minimiser.x) <= minimiser.allowance).all()
-        stationarity = math.inf if begins_there else float(squared_norms(means[:-2]))
+        head_start, tol = task.tolerance.head_start, task.tolerance.tol
+        is_done = math.isinf(head_start) or (begins_there and (not tol or head_start * tol >= 1))
+        stationarity = math.inf if is_done else head_start * float(squared_norms(means[:-2]))
         recipe = replace(task.recipe, preconditioner=model.preconditioner)
         return Track(
             system, recipe, task.names, Tolerance(task.target, stationarity, *means[-2:]), minimiser, self._jit

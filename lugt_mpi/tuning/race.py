@@ -35,6 +35,7 @@ class Track(NamedTuple):
     tolerance: Tolerance
     minimiser: Minimiser | None
     jit: Jit
+    record_every: int = 1  # under rules with no records for each doubling
 
 
 @dataclass
@@ -126,12 +127,13 @@ class Race:
 
     def _new_engine(self) -> Engine:
         """On links that are not slowed down."""
-        system, recipe, names, _, minimiser, jit = self._track
+        system, recipe, names, _, minimiser, jit, record_every = self._track
         columns = np.array(self._notes.candidates, system.objective.start.dtype).T[:, :, None]
         algorithm = recipe.algorithm(system, dict(zip(names, columns, strict=True)))
         stepper = SwitchingStepper(ArrayStepper(system, algorithm, Wires(system.group, system.layers)), jit)
         schedule = replace(
             recipe.schedule(system),
+            record_every=record_every,
             last_round=self._rules.horizon,
             records_per_doubling=self._rules.records_per_doubling,
         )

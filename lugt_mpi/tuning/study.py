@@ -38,6 +38,8 @@ def study_of(
     group: Group, objective: Objective, agents: int, facts: ProblemFacts, run_gradients: float, sought: bool
 ) -> "Study":
     built_in = isinstance(objective.term, BuiltInTerm)
+    if built_in:  # it curves most at 0, and from a warm start, where it may be flat, its scales would be misjudged
+        objective = replace(objective, start=np.zeros_like(objective.start))
     numbers = facts.entries_per_gradient or agents * facts.dim * (facts.dim if built_in else 1)
     budget = 0 if facts.noisy else gradient_budget(run_gradients, numbers, facts.dim, built_in)
     nature = Nature(facts.mean_smoothness, numbers, facts.single_precision)

@@ -100,7 +100,7 @@ def _is_out_of_reach(task: Task, model: Model) -> bool:
 
 def _model_for(task: Task, study: Study) -> Model | None:
     """In the problem's own variables if that is cheap. Only a linear method can run in a reduced model's."""
-    if task.noisy or task.recipe.reduces_variance or not study.solution:
+    if task.noisy or task.recipe.reduces_variance or task.recipe.decay or not study.solution:
         return None
     system, preconditioned, dim = task.system, task.recipe.preconditioner is not None, task.system.objective.term.dim
     has_prox = bool(system.objective.proximal)  # a reduced model leaves out what that holds in place

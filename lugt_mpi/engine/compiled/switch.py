@@ -76,6 +76,8 @@ def compiled(arrays: ArrayStepper) -> Stepper:
     from lugt_mpi.engine.compiled.terms import require_compilable
 
     system, group = arrays.system, arrays.system.group
+    if arrays.algorithm.decay:
+        raise InputError("a step that follows a --schedule runs in NumPy")
     if not group.combine(bool(find_spec("numba")), all):
         raise InputError("Numba is not installed: install lugt-mpi with its 'jit' extra")
     group.on_each(lambda: require_compilable(system.objective, arrays.algorithm.points))
