@@ -122,7 +122,7 @@ def test_options_from_toml_and_from_a_result(cli, here):
 
 
 def test_the_help_and_the_manual_name_the_same_options(cli):
-    helps = "".join(cli(*command, "--help") for command in ([], ["sweep"], ["resume"]))
+    helps = "".join(cli(*command, "--help") for command in ([], ["sweep"], ["resume"], ["report"]))
     printed = re.sub(r"-\n\s+", "-", helps)
     assert all(name in printed for name in (*METHODS, *families.NAMES))
     manual = "".join(page.read_text() for page in (Path(__file__).parent.parent / "docs").glob("*.md"))

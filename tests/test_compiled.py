@@ -26,8 +26,8 @@ def assert_same_both_ways(**options):
         assert_allclose(compiled.history[column], arrays.history[column], rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_compiles_to_the_same_iterates(method):
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("newton", "admm", "lt-admm")])
+def test_every_linear_method_compiles_to_the_same_iterates(method):
     schemes = {Needs.AVERAGE: ["exact"], Needs.ROW_AND_COLUMN: ["single"]}
     for gossip in schemes.get(METHODS[method].needs, ["single", "chebyshev", "exact"]):
         assert_same_both_ways(**SMALL, method=method, gossip=gossip)

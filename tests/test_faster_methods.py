@@ -3,19 +3,16 @@
 import networkx as nx
 import numpy as np
 import pytest
-from check_kills import outcome
 from numpy.testing import assert_allclose
 from reference import NEXT, gradients_of, metropolis, next_case, random_data
 from scipy.optimize import minimize
 from scipy.special import expit
 
-import lugt_mpi
 from lugt_mpi import InputError, solve
 from lugt_mpi.methods import METHODS, Needs
 
 DATA, RING = random_data(8), nx.cycle_graph(8)
 PROBLEM = {"topology": RING, "regularizer": "none", "reduction": "sum"}
-NEW = ["apapc", "heavy-ball", "newton", "admm", "lt-admm", "dsgd-momentum", "quasi-global-momentum"]
 
 
 def same(first, second):
@@ -177,16 +174,6 @@ def test_momentum_comes_from_the_model_or_from_the_search(method):
     assert given.record["tuning"]["candidates"] == 0
     assert given.rounds_to_tol < plain.rounds_to_tol / 5
     assert solve(data, method=method, reference="none", **options).rounds_to_tol < plain.rounds_to_tol / 2
-
-
-@pytest.mark.parametrize("method", [*NEW, "momentum-tracking"])
-def test_a_run_resumes_bit_for_bit(here, stop_after, method):
-    options = {**PROBLEM, "method": method, "step_size": 0.003, "rounds": 12, "tol": 0, "no_plot": True}
-    solve(DATA, out="whole", **options)
-    stop_after(6)
-    assert solve(DATA, out="parts", **options).status == "interrupted"
-    lugt_mpi.resume("parts", data=DATA, topology=RING)
-    assert outcome(here / "parts") == outcome(here / "whole")
 
 
 @pytest.mark.parametrize(

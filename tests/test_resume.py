@@ -26,6 +26,9 @@ def rows_written(folder):
 def test_every_method_resumes_bit_for_bit(here, stop_after, method, extra):
     gossip = "exact" if METHODS[method].needs is Needs.AVERAGE else "single"
     options = {"agents": 5, "samples": 12, "dim": 3, "step_size": 0.004, "rounds": 40, "no_plot": True, **extra}
+    options |= {"param": {"apapc": {"tau": 0.3}, "heavy-ball": {"momentum": 0.3}}.get(method)}
+    if method in ("newton", "admm", "lt-admm"):  # none compiles, and only the last takes minibatches
+        options |= {"jit": "off"} | ({} if method == "lt-admm" else {"batch_size": None})
     lugt_mpi.solve(method=method, gossip=gossip, tol=0, out="whole", **options)
     stop_after(15)
     assert lugt_mpi.solve(method=method, gossip=gossip, tol=0, out="parts", **options).history["round"][-1] == 15
