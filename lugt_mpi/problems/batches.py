@@ -54,7 +54,15 @@ class Minibatches:
         self.model, self.size = model, size
         self._sampler = Sampler(model.counts, size, agents, seed, replaces)
         self._scale = model.scale * (model.counts / np.maximum(self._sampler.sizes, 1))[:, None, None]
+        self._batch: LinearModel | None = None
 
     def gradient(self, x: Array, draw: int) -> Array:
         model, rows, sizes = self.model, self._sampler.rows(draw), self._sampler.sizes
-        return LinearModel(model.loss, model.features[rows], model.targets[rows], sizes, self._scale).gradient(x)
+        if batch := self._batch:
+            model.features.take(rows, 0, batch.features, "clip")
+            model.targets.take(rows, 0, batch.targets, "clip")
+            return batch.gradient(x)
+        batch = LinearModel(model.loss, model.features[rows], model.targets[rows], sizes, self._scale)
+        if batch.holds_views and model.features.flags.c_contiguous:  # then it can be filled again
+            self._batch = batch
+        return batch.gradient(x)

@@ -27,6 +27,11 @@ class LinearModel:
         self.dim = self.width * self.classes
         self.starts = np.concatenate([[0], np.cumsum(counts)])
 
+    @property
+    def holds_views(self) -> bool:
+        """Whether it has no copy of its rows, so that it sees a change in them."""
+        return not is_sparse(self.features) and bool((self.counts == self.counts[0]).all())
+
     def gradient(self, x: Array) -> Array:
         return self._back(self.loss.slope(self._forward(x), self._by_agent[2]))
 

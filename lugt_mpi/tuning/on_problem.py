@@ -73,6 +73,8 @@ def _fine_grid(task: Task) -> Grid:
     """With noise the best step falls as the budget grows, so the short race has found too large a one."""
     if not task.system.objective.batches:
         ratio, below, above = 1.45, 2, 2
+    elif not task.noisy:  # the variance is reduced, but not yet in the short race
+        ratio, below, above = 1.33, 3, 4
     elif _round_cost(task) == BUILT_IN_BATCH_COST:
         ratio, below, above = 1.33, 8 if task.rounds is not None and task.rounds <= SHORT_BUDGET else 12, 1
     else:
