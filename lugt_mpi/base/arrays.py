@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array; most ranks never import SciPy
+LONG_ROW = 1000
 
 
 class Stream(IntEnum):
@@ -63,6 +64,15 @@ def inner(first: Array, second: Array) -> Array:
 def times(matrices: Array, vectors: Array) -> Array:
     products: Array = (matrices @ vectors[..., None])[..., 0]
     return products
+
+
+def sums_from(rows: Array, firsts: Array) -> Array:
+    """Of the rows from each of `firsts` up to the next. NumPy's own way is slow for long rows."""
+    if len(firsts) == len(rows):
+        return rows
+    if rows[0].size < LONG_ROW:
+        return np.asarray(np.add.reduceat(rows, firsts, axis=0))
+    return np.stack([some.sum(axis=0) for some in np.split(rows, firsts[1:])])
 
 
 def is_sparse(matrix: Matrix) -> bool:

@@ -10,7 +10,7 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from lugt_mpi.base.arrays import Array, Stream, uniform_rows
+from lugt_mpi.base.arrays import Array, Stream, sums_from, uniform_rows
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.figures import Tally
 from lugt_mpi.engine.oracle import Oracle
@@ -123,8 +123,7 @@ class MixCall:
         degrees = self._system.layers.arcs.degrees
         if not degrees.all():  # one agent alone
             return np.zeros((1, *on_arcs.shape[1:]), on_arcs.dtype)
-        sums: Array = np.add.reduceat(on_arcs, np.cumsum(degrees) - degrees, axis=0)
-        return sums
+        return sums_from(on_arcs, np.cumsum(degrees) - degrees)
 
     @property
     def degree(self) -> Array:

@@ -59,7 +59,8 @@ class Compressed:
             decoded = codec.decode(heard, v.shape[-1], dice[slot]).astype(v.dtype, copy=False)
             q, own_share = decoded[: len(v)], self._mixer.row_sum(layer)
             pull = self._mixer.weigh(layer, slot, decoded)
-            pull -= q if own_share else 0
+            if own_share:
+                pull -= q
             c, d = memory.get(f"c{slot}", 0), memory.get(f"d{slot}", 0)
             new_d = d + pull
             memory[f"c{slot}"], memory[f"d{slot}"] = (c + q, new_d) if h == 1 else (c + h * q, d + h * pull)

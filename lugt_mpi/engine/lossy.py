@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.arrays import Array, sums_from
 from lugt_mpi.engine.calls import Memories, Progress
 from lugt_mpi.engine.mixing import Mixer
 from lugt_mpi.engine.system import System
@@ -44,7 +44,8 @@ class Lossy:
         self._columns, weights = (np.delete(each, share.starts[:-1]) for each in (share.columns, share.weights[0]))
         self._weights = weights.astype(system.objective.start.dtype)
         self._away = np.zeros(system.agents, bool)
-        self._tracked: Array | None = None
+        self._tracked: tuple[Array, Array] | None = None  # which arcs owe, and what, for the last vector mixed
+        self._none_silent = np.zeros(len(senders), bool)
         self.missed = np.zeros(len(self._rows), bool)  # in the last exchange
         memories.of(COUNTS)["counts"] = np.zeros(4, np.int64)
 
@@ -64,12 +65,17 @@ class Lossy:
         """Of the last swap. The naive treatments do not ask the method."""
         return np.where(_for(heard, self.missed), instead, heard) if self._faults.on_loss == "undo" else heard
 
-    def in_transit(self) -> Array | float:
-        """What each agent has yet to take back from the last vector that it mixed."""
-        return 0.0 if self._tracked is None else _by_row(self._tracked, self._rows)[1]
+    def take_back(self, tracker: Array) -> None:
+        """Take from it what each agent has yet to take back from the last vector that it mixed."""
+        if self._tracked:
+            (arcs,) = self._tracked[0].nonzero()
+            self._subtract(tracker, arcs, self._tracked[1][arcs])
 
     def without_the_absent(self, step: Callable[..., S], communicates: bool, comes_first: bool) -> Callable[..., S]:
         """`step`, after which they are as they were. The communicating step `comes_first` in a round, or last."""
+
+        if not self._faults.absent:
+            return step
 
         def stepped(state: S, *calls: object) -> S:
             counts = self._memories.of(COUNTS)["counts"]
@@ -87,38 +93,53 @@ class Lossy:
 
     def _draw(self, exchange: int) -> tuple[Fate, float]:
         """With the share of all the arcs that carry a message."""
-        (_, receivers, senders), lost, counts = self._faults.arcs, self._losses[exchange], self._memories.of(COUNTS)
-        silent = self._away[senders] | self._away[receivers]
-        lost, sent = lost & ~silent, len(silent) - np.count_nonzero(silent)
-        counts["counts"][[SENT, LOST]] += sent, np.count_nonzero(lost)
-        own = lost[self._arcs]
-        return Fate(own, silent[self._arcs], lost[self._opposite] & ~own), sent / len(silent)
+        (_, receivers, senders), lost, silent = self._faults.arcs, self._losses[exchange], self._none_silent
+        if self._faults.absent:
+            silent = self._away[senders] | self._away[receivers]
+            lost = lost & ~silent
+        counts, sent, own = self._memories.of(COUNTS)["counts"], len(lost) - np.count_nonzero(silent), lost[self._arcs]
+        counts[SENT] += sent
+        counts[LOST] += np.count_nonzero(lost)
+        return Fate(own, silent[self._arcs], lost[self._opposite] > own), sent / len(lost)
 
     def _mixed(self, mixed: Array, stack: Array, fate: Fate, memory: Memory, slot: int) -> Array:
         """From `mixed`, in which every message counts, take what an agent would not have."""
-        on_loss, heard = self._faults.on_loss, ~self.missed
-        if on_loss == "undo":
-            if f"pending{slot}" not in memory:
-                memory[f"pending{slot}"] = np.zeros((len(heard), *stack.shape[1:]), stack.dtype)
-                memory[f"owes{slot}"] = np.zeros_like(heard)
-            held, owes = memory[f"pending{slot}"], memory[f"owes{slot}"]
-            (arcs,) = (self.missed | owes | fate.unanswered).nonzero()
-        else:
-            (arcs,) = self.missed.nonzero()
-        weights = _for(stack, self._weights[arcs])
-        excess = weights * (stack[self._columns[arcs]] - stack[self._rows[arcs]])
-        if on_loss == "undo":
-            arrived, pending = _for(stack, heard[arcs]), held[arcs]
-            held[arcs] = np.where(arrived, excess * _for(stack, fate.unanswered[arcs]), pending)
-            memory[f"owes{slot}"], self._tracked = np.where(heard, fate.unanswered, owes), held
-            excess = np.where(arrived, pending, excess)
-        elif on_loss == "stale":
-            last = self._last_heard(stack[self._columns], stack[self._rows], memory, slot)
-            excess = np.where(_for(stack, fate.lost[arcs]), weights * (stack[self._columns[arcs]] - last[arcs]), excess)
-        if len(arcs):
-            rows, sums = _by_row(excess, self._rows[arcs])
-            mixed[rows] -= sums
+        (missed,) = self.missed.nonzero()
+        if len(missed):
+            self._subtract(mixed, missed, self._added(stack, missed))
+        if self._faults.on_loss == "undo":
+            self._undo(mixed, stack, fate, memory, slot)
+        elif self._faults.on_loss == "stale":
+            own, (lost,) = stack[self._rows], fate.lost.nonzero()
+            stale = (self._last_heard(stack[self._columns], own, memory, slot) - own)[lost]
+            self._subtract(mixed, lost, -_for(stack, self._weights[lost]) * stale)
         return mixed
+
+    def _undo(self, mixed: Array, stack: Array, fate: Fate, memory: Memory, slot: int) -> None:
+        if f"owes{slot}" not in memory:
+            memory[f"owes{slot}"] = np.zeros_like(self.missed)
+            memory[f"pending{slot}"] = np.zeros((len(self.missed), *stack.shape[1:]), stack.dtype)
+        owes, pending = self._tracked = memory[f"owes{slot}"], memory[f"pending{slot}"]
+        (settled,), (unanswered,) = (owes > self.missed).nonzero(), fate.unanswered.nonzero()
+        if len(settled):
+            self._subtract(mixed, settled, pending[settled])
+            owes[settled] = False
+        if len(unanswered):
+            owes[unanswered], pending[unanswered] = True, self._added(stack, unanswered)
+
+    def _added(self, stack: Array, arcs: Array) -> Array:
+        """r, for each of these arcs."""
+        added: Array = stack.take(self._columns[arcs], 0) - stack.take(self._rows[arcs], 0)
+        added *= _for(stack, self._weights[arcs])
+        return added
+
+    def _subtract(self, on_agents: Array, arcs: Array, on_arcs: Array) -> None:
+        rows = self._rows[arcs]
+        if len(rows) == 1:
+            on_agents[rows[0]] -= on_arcs[0]
+        elif len(rows):
+            (firsts,) = np.concatenate([[True], rows[1:] != rows[:-1]]).nonzero()
+            on_agents[rows[firsts]] -= sums_from(on_arcs, firsts)
 
     def _swapped(self, heard: Array, stack: Array, fate: Fate, memory: Memory, slot: int) -> Array:
         own = stack[: len(heard)]
@@ -133,12 +154,6 @@ class Lossy:
 
 def _for(array: Array, by_row: Array) -> Array:
     return by_row.reshape(-1, *[1] * (array.ndim - 1))
-
-
-def _by_row(on_arcs: Array, rows: Array) -> tuple[Array, Array]:
-    """The rows that occur, which are sorted, and the sum for each."""
-    (firsts,) = np.concatenate([[True], rows[1:] != rows[:-1]]).nonzero()
-    return rows[firsts], np.add.reduceat(on_arcs, firsts, axis=0)
 
 
 def _kept(masks: dict[int, Array], old: Array, new: Array) -> Array:

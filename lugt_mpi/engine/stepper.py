@@ -90,7 +90,7 @@ class ArrayStepper:
                 for field, target in targets:
                     target[row] = state[field]
                 if self._lossy and len(targets) > 1:  # the tracker, as it will be once all is taken back
-                    targets[1][1][row] -= self._lossy.in_transit()
+                    self._lossy.take_back(targets[1][1][row])
                 marks.append((*tally.counts(), clock() - began))
                 row += 1
             elif move == LOCAL:

@@ -117,10 +117,10 @@ def l2_slope(x: Array, rho: float) -> Array:
     return rho * x
 
 
-def shrink(x: Array, threshold: float | Array, low: float, high: float) -> Array:
-    """The prox of an l1 term within a box."""
-    shrunk: Array = np.minimum(np.maximum(x - np.minimum(np.maximum(x, -threshold), threshold), low), high)
-    return shrunk
+def clamp(x: Array, low: float | Array, high: float | Array) -> Array:
+    """The prox of a box. That of an l1 term is what it leaves over: x − clamp(x, −t, t)."""
+    clamped: Array = np.minimum(np.maximum(x, low), high)
+    return clamped
 
 
 REGULARIZERS = {

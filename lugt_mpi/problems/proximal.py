@@ -8,7 +8,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array, inner
 from lugt_mpi.base.errors import InputError
-from lugt_mpi.problems.formulas import shrink
+from lugt_mpi.problems.formulas import clamp
 from lugt_mpi.problems.own import Member, OwnObjective
 
 SECULAR_STEPS = 30  # of Newton's method for a ball's multiplier, which settles within about 8
@@ -51,8 +51,11 @@ class Shrinkage:
         )
 
     def prox(self, points: Array, steps: float | Array) -> Array:
-        shrunk = shrink(points, steps * self.l1, self.low, self.high)
-        return shrunk if math.isinf(self.radius) else self._into_ball(shrunk, steps)
+        if self.l1:
+            points = points - clamp(points, -self.l1 * steps, self.l1 * steps)
+        if self.low > -math.inf or self.high < math.inf:
+            points = clamp(points, self.low, self.high)
+        return points if math.isinf(self.radius) else self._into_ball(points, steps)
 
     def value(self, points: Array) -> Array:
         value: Array = self.l1 * np.abs(points).sum(axis=-1)

@@ -27,7 +27,7 @@ squares_slope = inlined(formulas.squares_slope)
 logistic_slope = inlined(formulas.logistic_slope)
 nonconvex_slope = inlined(formulas.nonconvex_slope)
 l2_slope = inlined(formulas.l2_slope)
-shrink = inlined(formulas.shrink)
+clamp = inlined(formulas.clamp)
 
 
 @intrinsic
@@ -160,7 +160,7 @@ def prox(terms: Terms, source: Array, steps: Array, out: Array) -> None:
     for first in range(0, len(source), len(l1)):
         step, given, shrunk = steps[first % len(steps)], source[first:], out[first:]
         for j in range(len(l1)):
-            shrunk[j] = shrink(given[j], step * l1[j], low, high)
+            shrunk[j] = clamp(given[j] - clamp(given[j], -step * l1[j], step * l1[j]), low, high)
 
 
 @inlined
