@@ -147,3 +147,17 @@ def test_wrong_speeds_are_refused(here, options, message):
     options = {name: saved(here, value, "times.txt") if "\n" in value else value for name, value in options.items()}
     with pytest.raises(InputError, match=message):
         planned(**options)
+
+
+def test_slow_counts_agents_and_says_so_where_nodes_count_from_1(cli, here):
+    (here / "n.csv").write_text("source,target\n1,2\n2,3\n")
+    words = "--topology", "n.csv", "--clock", "simulated", "--rounds", 1, "--step-size", 1e-5, "--no-plot"
+    assert "agent 2 is the node 3" in cli(*words, "--slow", "2:50")
+    assert "agents are 0 to 2" in cli(*words, "--slow", "3:50", code=2)
+
+
+def test_a_time_after_a_name_and_a_space(cli, here):
+    (here / "n.csv").write_text("source,target\nA,B\n")
+    (here / "times.txt").write_text("B 7ms\nA 1 ms\n")
+    words = "--topology", "n.csv", "--clock", "simulated", "--rounds", 1, "--step-size", 1e-5, "--no-plot"
+    assert "1 ms to 7 ms" in cli(*words, "--gradient-time", "times.txt")

@@ -20,11 +20,15 @@ def agents_named(
     for agent, node in enumerate(nodes):
         labelled[loosely(node.label)].append(agent)
     left_out = {loosely(name): list[int]() for node in topology.left_out for name in (str(node.id), node.label)}
-    by_node = left_out | labelled | {loosely(str(node.id)): [agent] for agent, node in enumerate(nodes)}
+    by_node: dict[str, list[int]] = (
+        left_out | labelled | {loosely(str(node.id)): [agent] for agent, node in enumerate(nodes)}
+    )
     keys = {name: loosely(str(nodes_named([name])[name])) for name in names}
     numbers = {key: int(key) for key in keys.values() if key.isdecimal()}
     are_nodes, are_agents = numbers.keys() <= by_node.keys(), max(numbers.values(), default=0) < topology.agents
     counts_agents = are_agents if numbers_first else are_agents and not are_nodes
+    if numbers_first and not are_agents and any(str(agent) in by_node for agent in range(topology.agents)):
+        by_node = {key: found for key, found in by_node.items() if not key.isdecimal()}  # or a number would mean either
     if counts_agents or not any(map(str.isdecimal, by_node)):
         by_node |= {key: [number] for key, number in numbers.items() if number < topology.agents}
 

@@ -18,13 +18,15 @@ from lugt_mpi.graphs.topology import Topology
 NAMES = re.compile("agent|node|name|label|site|host", re.IGNORECASE)
 
 
-def slowdowns(slow: str | None, topology: Topology) -> Array:
+def slowdowns(slow: str | None, topology: Topology) -> tuple[Array, list[str]]:
+    """With remarks."""
     factors, found = factors_of(slow) if slow else {}, np.ones(topology.agents)
-    agents, _ = agents_named(dict.fromkeys(factors, "--slow"), topology, numbers_first=True)
+    agents, remarks = agents_named(dict.fromkeys(factors, "--slow"), topology, numbers_first=True)
     if len(set(agents.values())) < len(factors):
         raise InputError("--slow names an agent twice, or a node that --largest-part has left out")
     found[list(agents.values())] = list(factors.values())
-    return found
+    nodes = ", ".join(f"agent {agent} is the node {topology.name_of(agent)}" for agent in agents.values())
+    return found, [f"--slow: {remark}: {nodes}" for remark in remarks]
 
 
 def gradient_seconds(given: float | Sequence[float] | str, topology: Topology) -> Array:
@@ -93,6 +95,7 @@ def _names_and_times(rows: list[Row], path: str) -> tuple[list[Row], str | None]
 
 def _joined(row: Row, separator: str) -> Row:
     """With a unit that a space has parted from its number."""
-    if separator == BLANKS and len(row.cells) > 1 and unit_in(f"time {row.cells[-1]}", STEP_TIME):
+    is_unit = not row.cells[-1][:1].isdigit() and unit_in(f"time {row.cells[-1]}", STEP_TIME)
+    if separator == BLANKS and len(row.cells) > 1 and is_unit:
         return Row(row.line, [*row.cells[:-2], " ".join(row.cells[-2:])])
     return row

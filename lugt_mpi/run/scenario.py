@@ -32,7 +32,8 @@ def describe(config: Config, topology: Topology, mixing: Mixing) -> tuple[Scenar
         from lugt_mpi.graphs.speeds import gradient_seconds, slowdowns
 
         given = None if config.gradient_time is None else gradient_seconds(config.gradient_time, topology)
-        scenario = scenario._replace(slowdown=slowdowns(config.slow, topology), gradient_seconds=given)
+        slowdown, about_it = slowdowns(config.slow, topology)
+        scenario, remarks = scenario._replace(slowdown=slowdown, gradient_seconds=given), remarks + about_it
     arrays = links.latency, links.bandwidth, scenario.slowdown, scenario.gradient_seconds, links.loss
     # In single precision, since distances may differ in the last digit between machines.
     digest = hashlib.sha256(b"".join(each.astype("float32").tobytes() for each in arrays if each is not None))
