@@ -12,7 +12,7 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.units import counted, listed
 from lugt_mpi.data import sources
 from lugt_mpi.data.datasets import Datasets, datasets_of
-from lugt_mpi.data.modules import blamed, digest_of, form_taken, make_alike, make_module, outputs_for
+from lugt_mpi.data.modules import blamed, digest_of, ends_in_sigmoid, form_taken, make_alike, make_module, outputs_for
 from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.parts import Parts, require_memory_for, starting_point
 from lugt_mpi.data.prepared import Prepared, prepare_rows
@@ -21,7 +21,7 @@ from lugt_mpi.network import Group
 from lugt_mpi.problems.batches import Sampler
 from lugt_mpi.problems.neural.examples import ArrayExamples, DatasetExamples, Examples
 from lugt_mpi.problems.neural.flat import FlatModule, dtype_of, seeded
-from lugt_mpi.problems.neural.losses import MODULE_LOSSES, ModuleLoss
+from lugt_mpi.problems.neural.losses import MODULE_LOSSES, ModuleLoss, likelier_is_right
 from lugt_mpi.problems.neural.term import NeuralBatches, NeuralTerm, NeuralTestSet, Shard
 
 STATE_COPIES = 8  # of the parameters, for each agent, in the middle of a step of gradient tracking
@@ -62,6 +62,8 @@ def from_model(options: ProblemOptions, group: Group, agents: int, own: range) -
             return term.curvatures(start)
 
     smoothness = group.on_each(try_out)
+    if options.problem == "logistic" and group.anyone(_gives_chances(flat, feed, rows, options.seed)):
+        loss = loss._replace(accuracy=likelier_is_right)
     origin.users_code = origin.noisy = True
     origin.single_precision = dtype == torch.float32
     origin.monitored_rows = group.combine(sum(len(shard.sample) for shard in shards), sum)
@@ -74,6 +76,11 @@ def from_model(options: ProblemOptions, group: Group, agents: int, own: range) -
     if rows.test and feed.test:
         held_out = NeuralTestSet(term, feed.test, rows.test.size, origin.test_rows, loss)
     return Parts(term, start, origin, batches, held_out, smoothness)
+
+
+def _gives_chances(flat: FlatModule, feed: Feed, rows: Prepared, seed: int) -> bool:
+    with torch.enable_grad(), seeded(seed):
+        return bool(rows.train.size) and ends_in_sigmoid(flat.forward(feed.train.take(np.zeros(2, int))[0]))
 
 
 def _datasets(options: ProblemOptions) -> Datasets | None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
+from types import MethodType
 from typing import cast
 
 import torch
@@ -18,6 +19,8 @@ from lugt_mpi.data.sources import names_code
 from lugt_mpi.network import Group
 from lugt_mpi.problems.neural.examples import Form
 from lugt_mpi.problems.neural.flat import seeded
+
+RESHAPES = ("View", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone")
 
 
 @contextmanager
@@ -40,7 +43,23 @@ def make_module(model: object, seed: int) -> torch.nn.Module:
             raise InputError(
                 f"--model must be a function that returns a torch.nn.Module, not a {type(module).__name__}"
             )
-        return copy.deepcopy(module)
+        module = copy.deepcopy(module)
+    for layer in module.modules():
+        if module.training and not layer.training:  # as a pretrained normalization is frozen
+            layer.train = MethodType(_stay_in_eval, layer)
+    return module
+
+
+def _stay_in_eval(layer: torch.nn.Module, mode: bool = True) -> torch.nn.Module:
+    return layer
+
+
+def ends_in_sigmoid(outputs: object) -> bool:
+    """Then its outputs are probabilities. They must have been computed with gradients."""
+    step = getattr(outputs, "grad_fn", None)
+    while step and step.name().startswith(RESHAPES):
+        step = step.next_functions[0][0]
+    return bool(step and step.name().startswith("Sigmoid"))
 
 
 def form_taken(module: torch.nn.Module, shape: tuple[int, ...], dtype: torch.dtype, seed: int) -> Form:

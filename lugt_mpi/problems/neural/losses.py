@@ -34,6 +34,10 @@ def _sign_is_right(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor
     return ((outputs.reshape(targets.shape) > 0) == (targets > 0)).double().mean()
 
 
+def likelier_is_right(chances: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return _sign_is_right(chances - 0.5, targets)
+
+
 MODULE_LOSSES = {
     "softmax": ModuleLoss(_cross_entropy, _highest_is_right),
     "logistic": ModuleLoss(_logistic, _sign_is_right),
