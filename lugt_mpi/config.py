@@ -236,7 +236,7 @@ class Config:
             near = get_close_matches(name, names, n=1)
             raise InputError(f"unknown option {name!r}" + (f": did you mean {near[0]!r}?" if near else ""))
         for name, value in options.items():
-            if isinstance(value, str) and value == PYTHON_OBJECT:
+            if isinstance(value, str) and value.startswith(PYTHON_OBJECT):
                 raise InputError(f"this run got its {name} from Python: pass {name}=... to lugt_mpi.resume or solve")
         return cls(**options)
 

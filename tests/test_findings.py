@@ -46,7 +46,7 @@ def add(real_run, here):
         np.savetxt(
             folder / "history.csv", np.array([*history.values()]).T, "%.17g", ",", header=",".join(history), comments=""
         )
-        record = read_result(folder)
+        record = read_result(folder) | {"clock": options.get("clock", "real")}
         record |= {f"{name}_to_tol": each * length for name, each in {"rounds": 1, **costs}.items()}
         record |= {"status": status, "method": method, "local_steps": local_steps, "history_rows": length + 1}
         record |= {"rounds": length, "exchanges": 2 * length, "emulated": bool(options.get("latency"))}

@@ -53,7 +53,10 @@ def agents_with_data(data: object) -> int | None:
     if isinstance(data, str):
         return count_agent_files(data) or None
     if not (isinstance(data, list | tuple) and data and all(_is_pair(part) or is_dataset(part) for part in data)):
-        raise InputError("data must be a path, a pair (A, b), a list of such pairs, or a function of the agent")
+        raise InputError(
+            "data must be a path, a pair (A, b), a list of such pairs, or a function of the agent. "
+            "With a model it may be a Dataset, such as a DataLoader's .dataset"
+        )
     return len(data)
 
 

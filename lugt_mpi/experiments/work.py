@@ -124,7 +124,8 @@ class Work:
             lambda: not (path / OUTDATED).exists() and any((path / name).exists() for name in (CHECKPOINT, RESULT))
         )
         if not begun:
-            return run(config, session), True
+            names = {name: value for name, value in cell.items() if is_object(value)}
+            return run(config, replace(session, object_names=names)), True
         objects = {name: options[name] for name, value in cell.items() if is_object(value)}
         if (record := group.from_root(lambda: finished_result(path))) is None:
             return resume(path, session, launch | objects), True

@@ -129,7 +129,10 @@ def _draw_bands(axes: Axes, bands: dict[Series, Array], layout: Layout, metric: 
         axes.text(0.5, 0.75, "0 throughout", ha="center", transform=axes.transAxes)
     elif metric.is_share:
         axes.yaxis.set_major_formatter(_in_percent)
-        _frame(axes, np.concatenate([[], *(bands[each][1:, 1:].ravel() for each in sound)]))  # the start is a guess
+        later, starts = ([bands[each][1:, part].ravel() for each in sound] for part in (slice(1, None), slice(1)))
+        values = np.concatenate([[], *later])  # a start that is only a guess would squeeze them
+        highest_start = np.nanmax(np.concatenate([[0], *starts]))
+        _frame(axes, np.append(values, [highest_start] * bool((values < highest_start).any())))
     elif len(sound) < len(bands):
         _frame(axes, framed)
 

@@ -50,7 +50,7 @@ def setup(view: View) -> str:
     common = {}
     for name in ("method", "problem", "data", "partition", "agents", "local_steps", "batch_size", "compress", "rounds"):
         if values.get("data" if name == "partition" else name):
-            text = Path(str(values[name]).replace(PYTHON_OBJECT, f"{name} from Python")).name
+            text = Path(str(values[name]).removeprefix(PYTHON_OBJECT) or f"{name} from Python").name
             common[name] = value_names(name, values[name], text)[0]
     common["topology"] = graph_name(facts.topology if "agents" in varying and facts.topology in NAMES else facts.graph)
     seeds = sorted({len(each.runs) for each in view.series})

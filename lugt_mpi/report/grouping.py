@@ -42,7 +42,8 @@ def _networks(runs: list[SavedRun]) -> list[Traits]:
     sizes_vary = len({run.facts.agents for run in runs}) > 1
     graphs = [run.facts.topology if _is_family(run.facts) else _graph(run) for run in runs]
     names = [
-        graph_name(run.facts.topology if sizes_vary and run.facts.topology in NAMES else run.facts.graph)
+        run.facts.topology.partition(PYTHON_OBJECT)[2].replace("from Python", "graph")
+        or graph_name(run.facts.topology if sizes_vary and run.facts.topology in NAMES else run.facts.graph)
         for run in runs
     ]
     return [
@@ -57,7 +58,7 @@ def _panels(runs: list[SavedRun]) -> list[str]:
     titles = [f"{run.facts.graph}, {run.facts.agents} agents" for run in runs]
     given = dict(zip(graphs[::-1], (run.facts.topology for run in runs[::-1]), strict=True))
     titles = [
-        f"{title} ({given[graph]})" if number and given[graph] != PYTHON_OBJECT else title
+        f"{title} ({given[graph].removeprefix(PYTHON_OBJECT)})" if number and given[graph] != PYTHON_OBJECT else title
         for title, graph, number in zip(titles, graphs, _numbers(titles, graphs), strict=True)
     ]
     return told_apart(titles, graphs)
@@ -97,7 +98,10 @@ def _traits(runs: list[Facts], panels: list[str]) -> list[Traits]:
     tests = [own["test_data"] for own in traits]
     number("data", [sums.data if _reads_rows(run) else None for run, sums in zip(runs, prints, strict=True)], tests)
     number("method", [sums.method for sums in prints])
-    number("problem", [run.own_objective and run.fingerprint.objective for run in runs], [run.agents for run in runs])
+    for name in ("problem", "model"):  # with a model, the problem is only its loss
+        is_own = [run.own_objective and bool(run.options["model"]) == (name == "model") for run in runs]
+        own_prints = [own and sums.objective for own, sums in zip(is_own, prints, strict=True)]
+        number(name, own_prints, [run.agents for run in runs])
     mixed_alike = [(panel, run.method, run.options["gossip"]) for run, panel in zip(runs, panels, strict=True)]
     number("weights", [None if _is_random(run) else run.fingerprint.mixing for run in runs], mixed_alike)
 
@@ -175,7 +179,7 @@ def _in_print(name: str, traits: list[Trait]) -> list[Level]:
 def _texts(name: str, traits: list[Trait]) -> list[str]:
     """Paths and numbers are cut short unless two would then read the same."""
     values = [trait.value for trait in traits]
-    whole = [str(value).replace(PYTHON_OBJECT, "from Python") for value in values]
+    whole = ["from Python" if value == PYTHON_OBJECT else str(value).removeprefix(PYTHON_OBJECT) for value in values]
     short = [
         f"{value:g}" if isinstance(value, float) else text if name == "name" else Path(text).name
         for value, text in zip(values, whole, strict=True)

@@ -116,8 +116,8 @@ def value_names(option: str, value: object, text: str) -> tuple[str, str]:
         return ("", "") if option in ("name", "variant") or option.startswith(PARAMETER) else (f"no {name}", "none")
     if isinstance(value, bool):
         return (name, "yes") if value else (f"no {name}", "no")
-    if option in ("name", "method", "data", "topology"):
-        return (method_name(text) if option == "method" else text.removeprefix("sklearn:"),) * 2
+    if option in ("name", "method", "model", "data", "topology"):
+        return (method_name(text) if option in ("method", "model") else text.removeprefix("sklearn:"),) * 2
     if option == "slow":
         slowed = (word.rpartition(":") for word in text.split(","))
         return (" and ".join(f"agent {agent} slowed {factor}×" for agent, _, factor in slowed),) * 2

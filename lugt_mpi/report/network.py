@@ -84,7 +84,7 @@ def network_figure(run: SavedRun, width: float) -> Figure:
 
 def _draw_agents(axes: Axes, run: SavedRun, places: Array, steps: Array, culprits: list[int]) -> None:
     ratios, labelled = steps / (np.median(steps) or 1), len(places) <= LARGEST_LABELLED
-    slow = ratios >= SLOW
+    slow, box = ratios >= SLOW, {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
     axes.scatter(places[culprits, 0], places[culprits, 1], s=320, color=COLOURS[5], zorder=3)
     for chosen, marker, size in ((~slow, "o", 36 if labelled else 10), (slow, "s", 70)):
         axes.scatter(
@@ -93,7 +93,16 @@ def _draw_agents(axes: Axes, run: SavedRun, places: Array, steps: Array, culprit
     for agent in range(len(places)) if labelled else culprits:
         name = run.record.nodes[agent].label if run.record.nodes else str(agent)
         text = literal(name + f", {ratios[agent]:.2g}× slower" * bool(slow[agent]))
-        axes.annotate(text, places[agent], (4, 5), textcoords="offset points", size=8, weight="bold", zorder=5)
+        axes.annotate(
+            text,
+            places[agent],
+            (4, 5),
+            textcoords="offset points",
+            size=8,
+            weight="bold",
+            zorder=5 + slow[agent],
+            bbox=box if slow[agent] else None,
+        )
 
 
 def _places(graph: nx.Graph, coordinates: Array) -> Array:

@@ -11,6 +11,7 @@ from lugt_mpi.report.view import View
 from lugt_mpi.results.saved import SavedRun
 
 TIE = 1.02  # costs within this factor count as the same
+NEAR = 1.15  # a record within this factor of a budget stands for it
 
 
 class Standing(NamedTuple):
@@ -97,9 +98,11 @@ def _spent(run: SavedRun, cost: Cost) -> float:
 
 
 def _value(run: SavedRun, metric: Metric, cost: Cost, budget: float | None = None) -> float:
-    """The last that was measured within the budget. A run that diverged, however late, is the worst."""
+    """As measured at about the budget, or between two records far from it. A run that diverged is the worst."""
     if run.facts.status == "diverged":
         return -math.inf if metric.highest_is_best else math.inf
     spent, values = curve(run, cost.column, metric.column)
-    values = values if budget is None else values[spent <= budget]
-    return float(values[-1]) if len(values) else math.nan
+    within = len(values) if budget is None else int(spent.searchsorted(budget, "right"))
+    if budget is None or not within or within == len(values) or spent[within - 1] * NEAR >= budget:
+        return float(values[within - 1]) if within else math.nan
+    return float(values[within] if spent[within] <= NEAR * budget else np.interp(budget, spent, values))

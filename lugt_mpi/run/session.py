@@ -34,6 +34,7 @@ class Session:
     observer: Observer = field(default_factory=Observer)
     interrupts: Interrupts = field(default_factory=Interrupts)
     runs: int = 1  # about how many there will be
+    object_names: dict[str, str] = field(default_factory=dict)  # what a result calls the options that are objects
     shared: Shared = field(default_factory=Shared)
     leaders_observer: Observer = field(default_factory=Observer)  # for a rank that becomes rank 0 of a team
     callback: Callback | None = None  # on all ranks or on none

@@ -34,7 +34,7 @@ def run(config: Config, session: Session) -> Record:
             if config.precondition == "diagonal":
                 setting.preconditioned()  # may refuse, and should before an earlier result is gone
             saved = config.saved() | {"agents": setting.system.agents}  # or it would follow the number of ranks
-            notes = Notes(saved, fingerprint(setting))
+            notes = Notes(saved | session.object_names, fingerprint(setting))
             if folder:
                 folder.clear()
             return see_through(setting, session, notes, path, folder)
@@ -91,5 +91,5 @@ def taken(
 
 def _require_unchanged(saved: Mapping[str, object], changes: Mapping[str, object]) -> None:
     for name in changes.keys() - {*LAUNCH_OPTIONS, "jit"}:
-        if saved.get(name) != PYTHON_OBJECT:
+        if not str(saved.get(name)).startswith(PYTHON_OBJECT):
             raise InputError(f"{flag_of(name)} cannot change when a run resumes: start a new run")

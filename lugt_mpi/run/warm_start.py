@@ -7,7 +7,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import reading
-from lugt_mpi.results import SOLUTION
+from lugt_mpi.results import SOLUTION, WEIGHTS
 
 
 def read_start(x0: object) -> Array:
@@ -29,6 +29,8 @@ def _stored(path: Path) -> object:
         raise InputError(f"there is no {SOLUTION} in {path.parent}: give --x0 the folder of one run that has ended")
     if not path.exists():
         raise InputError(f"--x0 names {path}, which does not exist: check the path")
+    if path.name == WEIGHTS:
+        raise InputError(f"--x0 takes the run's folder, not its {WEIGHTS}: give {path.parent}")
     if not holds_arrays(str(path)):
         raise InputError(f"--x0 must be an .npy file or a run's folder, not {path}: save the vector with numpy.save")
     with open_arrays(str(path)) as arrays:

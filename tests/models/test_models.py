@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from torch import nn
 from torch.optim import lr_scheduler
 from torch.utils.data import Dataset, Subset, TensorDataset
 
+import lugt_mpi
 from lugt_mpi import InputError, load, resume, solve, sweep
 from lugt_mpi.methods import METHODS
 from lugt_mpi.problems.batches import Sampler
@@ -284,3 +286,35 @@ def test_too_large_a_step_diverges():
 def test_what_cannot_be_trained_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         solve(**{"data": DATA, "model": plain, **QUICK, **options})
+
+
+def test_accuracy_of_a_model_that_gives_probabilities():
+    a = np.random.default_rng(0).normal(size=(120, 4))
+    b, module = (a[:, 0] > 0) * 1, nn.Sequential(nn.Linear(4, 1), nn.Sigmoid(), nn.Flatten(0))
+    options = {"problem": "logistic", "model_loss": nn.BCELoss(), "agents": 3, "rounds": 20, "step_size": 0.5}
+    result = lugt_mpi.solve((a, b), model=module, test_data=(a, b), **options)
+    right = (result.load_into(module)(torch.tensor(a, dtype=torch.float32)) > 0.5).numpy() == b
+    assert result.history["test_accuracy"][-1] == pytest.approx(right.mean())
+    assert right.mean() > 0.9
+
+
+def test_a_layer_that_was_put_in_eval_keeps_its_statistics():
+    module = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3).eval().requires_grad_(False), nn.Linear(3, 2))
+    module[1].running_mean.fill_(3.0)
+    a = np.random.default_rng(0).normal(size=(60, 4))
+    result = lugt_mpi.solve((a, (a[:, 0] > 0) * 1), model=module, agents=2, rounds=2, step_size=0.1)
+    module[1].running_mean.zero_()
+    assert result.load_into(module)[1].running_mean.tolist() == [3, 3, 3]
+
+
+def test_a_report_ranks_sparse_records_fairly_and_calls_models_by_their_names(cli, here):
+    a = np.random.default_rng(0).normal(size=(270, 13))
+    models = {"narrow": lambda: nn.Linear(13, 2), "wide": lambda: nn.Sequential(nn.Linear(13, 4), nn.Linear(4, 2))}
+    options = {"agents": 3, "test_fraction": 0.3, "epochs": 5, "step_size": 0.3, "out": "s"}
+    found = lugt_mpi.sweep((a, (a[:, 0] > 0) * 1), model=models, method=["lu-gt", "local-dgd"], **options)
+    assert all(len(result.history["round"]) == 2 for result in found.results)
+    printed = cli("report", "s")
+    assert "narrow" in printed.lower()
+    assert "regression" not in printed
+    finals = {f"{result.history['test_accuracy'][-1]:.1%}" for result in found.results}
+    assert set(re.findall(r"\d+\.\d%", printed)) == finals
