@@ -1,7 +1,8 @@
 """What the product asks of a group of processes, and the group of one, which needs no MPI."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -39,6 +40,24 @@ class Neighbours(Protocol):
 
     def release(self) -> None:
         """Free the planned exchanges."""
+
+
+class Post(Protocol):
+    """Neighbours go by their places in the lists that it was opened with."""
+
+    def send(self, place: int, message: Array) -> bool:
+        """False, with nothing sent, if that neighbour has too many messages yet to take in."""
+
+    def received(self) -> Iterator[tuple[int, Array]]:
+        """What has come since the last call, in the order in which each neighbour sent it."""
+
+
+@dataclass
+class Errand:
+    """What a rank goes on with whenever it waits for the others."""
+
+    attend: Callable[[], float]  # does a little, and returns the seconds until there is more to do
+    seconds: float = 0.0  # of the waits in which it did
 
 
 class Refusal(NamedTuple):
@@ -135,6 +154,12 @@ class Group:
     ) -> Iterator[Neighbours | None]:
         """The ranks that this one hears from and sends to, each with its number of rows."""
         yield None
+
+    def post(
+        self, sources: list[int], destinations: list[int], width: int, errand: Errand
+    ) -> AbstractContextManager[Post]:
+        """For messages of `width` numbers between these ranks. All ranks enter at about the same moment."""
+        raise NotImplementedError("one process has no one to write to")
 
     @contextmanager
     def teams(self, size: int) -> Iterator[Team]:

@@ -9,11 +9,12 @@ from mpi4py.util import pkl5
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import RankError
-from lugt_mpi.network.group import Group, Neighbours, Team
+from lugt_mpi.network.group import Errand, Group, Neighbours, Post, Team
 from lugt_mpi.network.layout import Layout
 from lugt_mpi.network.neighbours import MpiNeighbours
+from lugt_mpi.network.post import MpiPost
 from lugt_mpi.network.pulse import Pulse
-from lugt_mpi.network.waiting import Waiter
+from lugt_mpi.network.waiting import Waiter, give_up
 
 T = TypeVar("T")
 STOP_SECONDS = 10.0
@@ -93,6 +94,21 @@ class MpiGroup(Group):
             neighbours.release()
             if not self._waiter.abandoned:
                 graph.Free()
+
+    @contextmanager
+    def post(self, sources: list[int], destinations: list[int], width: int, errand: Errand) -> Iterator[Post]:
+        self.barrier()  # the next call cannot time out, so enter it together
+        post = MpiPost(self._waiter.duplicate(self._comm), sources, destinations, width)
+        self.barrier()
+        self._waiter.errand = errand
+        try:
+            yield post
+        except BaseException:
+            give_up(post)
+            raise
+        finally:
+            self._waiter.errand = None
+        post.close(self._waiter)
 
     @contextmanager
     def teams(self, size: int) -> Iterator[Team]:

@@ -8,16 +8,19 @@ from mpi4py import MPI
 
 from lugt_mpi.base.errors import RankError
 from lugt_mpi.base.units import show_seconds
+from lugt_mpi.network.group import Errand
 
 ALARM, ROLL_CALL, PRESENT = 1, 2, 3
 LISTEN_EVERY = 0.05
 ROLL_CALL_SECONDS = 3.0
 LONGEST_NAP = 0.01
+NAP_ON_AN_ERRAND = 0.002  # a reduction has several stages, and each moves on only when this rank looks
 SUSPENDED_SECONDS = 2.0
 POLLS = range(8)  # before giving up the core: MPICH takes in only one message in each
 
 # MPI may still write to the buffers of a request that was given up, so they must outlive it.
 _given_up: list[object] = []
+give_up = _given_up.append
 
 
 class Waiter:
@@ -25,6 +28,7 @@ class Waiter:
         self.yields = True  # a rank that spins on a shared core keeps the others from answering
         self.abandoned = False
         self.meanwhile: Callable[[], None] = lambda: None  # called now and then in a long wait
+        self.errand: Errand | None = None
         self._timeout = timeout
         self._asked = self._alarmed = False
         self._control = self.duplicate(comm)
@@ -40,15 +44,18 @@ class Waiter:
         """Poll `done`. `asleep` suits long waits for set-up work: it frees the core, and costs a few ms."""
         began = listened = time.monotonic()
         try:
-            while not any(done() for _ in POLLS):
+            while not (done() if self.errand else any(done() for _ in POLLS)):
                 now = time.monotonic()
-                if asleep and now - began > 0.002:
+                if self.errand:
+                    self._run(self.errand)
+                elif asleep and now - began > 0.002:
                     time.sleep(min(LONGEST_NAP, (now - began) / 4))
                 elif self.yields:
                     os.sched_yield()
                 if now - listened > LISTEN_EVERY:
                     # A long gap means that this rank itself was suspended, which is nobody else's fault.
-                    began += now - listened if now - listened > SUSPENDED_SECONDS else 0
+                    if (gap := now - listened) > SUSPENDED_SECONDS:
+                        began += gap - SUSPENDED_SECONDS * bool(self.errand)  # or long errands would stop the count
                     listened = now
                     self._listen(now - began, awaited)
         except BaseException:
@@ -77,6 +84,14 @@ class Waiter:
 
     def free(self) -> None:
         self._control.Free()
+
+    def _run(self, errand: Errand) -> None:
+        began = time.perf_counter()
+        if idle := errand.attend():
+            time.sleep(min(idle, NAP_ON_AN_ERRAND))
+        elif self.yields:
+            os.sched_yield()
+        errand.seconds += time.perf_counter() - began
 
     def _listen(self, waited: float, awaited: str) -> None:
         self._callers()
