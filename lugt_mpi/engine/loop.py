@@ -147,12 +147,7 @@ class Engine:
             self.clock.look_ahead()
         at, began = self.position, time.perf_counter()
         rounds = min(at.block_end - at.round, 1 if self.onlooker else self._slice_rounds)
-        moves = self.schedule.moves(at.round, at.round + rounds)
-        if self.clock:
-            marks = self.clock.play(moves, self._block, self._rows(), at.seconds + time.perf_counter() - began)
-        else:
-            marks = self.stepper.play(moves, self._block, self._rows())
-            marks[:, -1] += at.seconds
+        marks = self._play(self.schedule.moves(at.round, at.round + rounds), rounds, began)
         self._marks.append(marks)
         at.round += rounds
         played = self._count_method_time(began)
@@ -178,6 +173,15 @@ class Engine:
         if stop and self._rows():
             self._close_block(supervisor)  # after the save: a resume measures this block again, whole
         return Status.INTERRUPTED if stop else Status.RUNNING
+
+    def _play(self, moves: Array, rounds: int, began: float) -> Array:
+        """The moves of so many rounds. Returns their marks, with the seconds since the run began."""
+        seconds = self.position.seconds
+        if self.clock:
+            return self.clock.play(moves, self._block, self._rows(), seconds + time.perf_counter() - began)
+        marks = self.stepper.play(moves, self._block, self._rows())
+        marks[:, -1] += seconds
+        return marks
 
     def _close_block(self, supervisor: Supervisor) -> Verdict:
         at, marks = self.position, np.concatenate(self._marks)

@@ -7,6 +7,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.memory import peak_memory
+from lugt_mpi.engine.asynchronous.free import FreeStepper
 from lugt_mpi.engine.loop import Engine
 from lugt_mpi.network.wires import DURATION_BINS, Channel
 from lugt_mpi.results.record import Straggler
@@ -54,7 +55,7 @@ def rank_times(engine: Engine, probe: bool) -> RankTimes:
     group, wires, channels = engine.group, engine.wires, engine.wires.channels
     method_seconds, monitor_seconds = engine.method_seconds, engine.monitor_seconds
     wire = None
-    if probe:
+    if probe and not isinstance(engine.stepper, FreeStepper):  # which waits for no one
         wire = min(
             wires.seconds, sum(each.exchanges * _bare_seconds(engine, each) for each in channels if each.exchanges)
         )
