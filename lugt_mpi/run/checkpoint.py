@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lugt_mpi.base.arrays import Array
+from lugt_mpi.base.arrays import Array, block_bounds
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import reading
+from lugt_mpi.engine.asynchronous.agents import ON_ARCS
 from lugt_mpi.engine.system import System
 from lugt_mpi.results import CHECKPOINT
 from lugt_mpi.run.notes import CHECKPOINT_FORMAT, Axis, Notes
@@ -29,7 +30,7 @@ def rows_of(system: System, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, 
         ]
 
     found = system.group.combine((len(system.own), system.layers.own_arcs, lengths), classify)
-    return dict(zip(shapes, found, strict=True))
+    return {name: "arcs" if name.startswith(ON_ARCS) else axis for name, axis in zip(shapes, found, strict=True)}
 
 
 def save(system: System, folder: Path, notes: Notes, arrays: Mapping[str, Array]) -> None:
@@ -71,19 +72,21 @@ def read_notes(folder: Path) -> Notes:
 
 def read_arrays(system: System, folder: Path, rows: Mapping[str, Axis]) -> dict[str, Array]:
     group = system.group
-    own = {"agents": len(system.own), "arcs": len(system.layers.arcs.weights) if "arcs" in rows.values() else 0}
-    counts = list(group.gather(own))
     if not group.is_root:
         return {name: group.broadcast(None) if rows[name] == "shared" else group.scatter(None) for name in rows}
     from zipfile import ZipFile
 
     from lugt_mpi.base import npz
 
+    bounds, mixing = block_bounds(system.agents, group.size), system.layers.mixing
+    arc_bounds = mixing.matrix.arcs.receivers.searchsorted(bounds) if mixing and mixing.matrix else bounds
+    counts = {"agents": np.diff(bounds).tolist(), "arcs": np.diff(arc_bounds).tolist()}
+
     def read(name: str) -> Array:
         if rows[name] == "shared":
             whole: Array = group.broadcast(np.lib.format.read_array(archive.open(f"{name}.npy")))
             return whole
-        return group.scatter(npz.read_rows(archive, name, [count[rows[name]] for count in counts]))
+        return group.scatter(npz.read_rows(archive, name, counts[rows[name]]))
 
     with ZipFile(folder / CHECKPOINT) as archive:
         return {name: read(name) for name in rows}

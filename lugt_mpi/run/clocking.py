@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from lugt_mpi import results
+from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.files import atomic
 from lugt_mpi.engine.clock import Clock
 from lugt_mpi.engine.outlook import Outlook
 from lugt_mpi.engine.profile import profile_of
 from lugt_mpi.engine.step_times import measure_steps
 from lugt_mpi.engine.stepper import ArrayStepper
+from lugt_mpi.network.order import Order
 from lugt_mpi.network.wires import Wires
 from lugt_mpi.results.record import Estimate, Modelled, PaceFacts
 from lugt_mpi.run.assembly import Assembly
@@ -47,9 +49,18 @@ def estimate(setting: Setting, assembly: Assembly) -> Estimate | None:
     return Estimate(outlook.seconds(scenario, steps, engine.position.round), ASSUMED_LATENCY, ASSUMED_BANDWIDTH)
 
 
-def write_links(setting: Setting, clock: Clock, folder: Path) -> None:
+def modelled_order(order: Order, rounds: int) -> Modelled:
+    from lugt_mpi.run.scenario import span_of
+
+    steps = span_of(order.step_seconds)
+    assert steps
+    return Modelled(float(order.seconds(rounds)), steps, order.scenario.gradient_seconds is None, None)
+
+
+def write_links(setting: Setting, step_seconds: Array, folder: Path) -> None:
     assert setting.topology
-    links = clock.scenario.links
+    assert setting.scenario
+    links = setting.scenario.links
     with atomic(folder / results.LINKS) as file:
         np.savez(
             file,
@@ -57,6 +68,6 @@ def write_links(setting: Setting, clock: Clock, folder: Path) -> None:
             receiver=links.arcs.receivers,
             latency=links.latency,
             bandwidth=links.bandwidth,
-            gradient_time=clock.step_seconds,
+            gradient_time=step_seconds,
             coordinates=setting.topology.coordinates(),
         )

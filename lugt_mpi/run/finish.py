@@ -9,6 +9,7 @@ from lugt_mpi import results
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.files import atomic
 from lugt_mpi.engine import timing
+from lugt_mpi.engine.asynchronous.agents import AsynchronousStepper
 from lugt_mpi.engine.loop import Engine
 from lugt_mpi.engine.stepper import STATE
 from lugt_mpi.engine.stopping import Status
@@ -16,9 +17,10 @@ from lugt_mpi.engine.timeline import simulated_spans, spans_of, write_timeline
 from lugt_mpi.network import Group
 from lugt_mpi.problems.module_term import ModuleTerm
 from lugt_mpi.report.clock import agent_text
-from lugt_mpi.results.record import Record
+from lugt_mpi.results.record import FaultCounts, Record
 from lugt_mpi.run import clocking
 from lugt_mpi.run.assembly import Assembly
+from lugt_mpi.run.asynchronous import facts_of
 from lugt_mpi.run.choice import cautious_step
 from lugt_mpi.run.diagnosis import cause_of_miss
 from lugt_mpi.run.journal import Journal
@@ -36,7 +38,7 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
     group, folder, status = setting.group, journal.path, ending.status
     journal.mend(setting.system)
     ranks: list[timing.RankTimes] = []
-    durations, cause, estimate = np.zeros(1), None, None
+    durations, cause, estimate, asynchronous = np.zeros(1), None, None, None
     if ending.assembly:
         engine = ending.assembly.engine
         ranks = list(group.gather(timing.rank_times(engine, probe=status is not Status.INTERRUPTED)))
@@ -48,7 +50,9 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         if setting.config.timeline:
             _write_timeline(setting, engine, folder)
         crowded = group.size > 1 and group.layout.oversubscribed
-        if crowded and not engine.clock and engine.position.round and status is not Status.INTERRUPTED:
+        if isinstance(engine.stepper, AsynchronousStepper):
+            asynchronous = facts_of(setting, engine.stepper)
+        elif crowded and not engine.clock and engine.position.round and status is not Status.INTERRUPTED:
             estimate = clocking.estimate(setting, ending.assembly)
     if setting.tol and status in (Status.STALLED, Status.MAX_ROUNDS):
         cause = cause_of_miss(setting, group.broadcast(journal.notes.attempt), journal.notes.tuning)
@@ -60,11 +64,16 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         from lugt_mpi.run.recording import record_of
 
         record = record_of(setting, journal, ending, cause, ranks, durations)
-        record.estimate = estimate
+        record.estimate, record.asynchronous = estimate, asynchronous
         write_csv(folder / results.RANKS, timing.RankTimes._fields, ranks)
         _write_graph(setting, folder)
         if ending.assembly and ending.assembly.engine.clock:
-            clocking.write_links(setting, ending.assembly.engine.clock, folder)
+            clocking.write_links(setting, ending.assembly.engine.clock.step_seconds, folder)
+        if asynchronous and (order := setting.recipe.order):
+            record.faults = None if order.loss is None else FaultCounts(asynchronous.messages, asynchronous.lost, 0)
+            if setting.scenario:
+                record.model = clocking.modelled_order(order, record.rounds)
+                clocking.write_links(setting, order.step_seconds, folder)
         if not setting.config.no_plot and status is not Status.INTERRUPTED:
             from lugt_mpi.report.convergence import draw_convergence
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.engine.asynchronous.agents import AsynchronousStepper
 from lugt_mpi.engine.compiled.switch import Jit, SwitchingStepper
 from lugt_mpi.engine.loop import Engine, Snapshot
 from lugt_mpi.engine.system import System
@@ -62,7 +63,7 @@ class Journal:
             rows[PENDING], arrays[PENDING] = "agents", pending
             for name, array in {**(more or {}), **(engine.clock.arrays() if engine.clock else {})}.items():
                 rows[name], arrays[name] = "shared", array
-            notes.engine = EngineNotes(position, counts, _switching(engine).compiled_from, rows)
+            notes.engine = EngineNotes(position, counts, _stepper_of(engine).compiled_from, rows)
         if self._history:
             self._history.sync()
         checkpoint.save(system, self.path, notes, arrays)
@@ -72,7 +73,7 @@ class Journal:
 
     def restore(self, system: System, engine: Engine) -> dict[str, Array]:
         """Take a new engine to where the saved one was. Returns all the arrays that were saved."""
-        saved, stepper = self.notes.engine, _switching(engine)
+        saved, stepper = self.notes.engine, _stepper_of(engine)
         assert saved
         # A shared array that chanced to have a row for each agent of a rank was saved once for each rank.
         shapes = _shapes(stepper.arrays()) | stepper.rehearsed_shapes
@@ -82,7 +83,7 @@ class Journal:
         arrays |= {name: arrays[name][: shapes[name][0]] for name in mistaken}
         arrays = stepper.arrays() | arrays  # format 1 lacks the field that NIDS has for a prox, which stays 0 without
         engine.restore(Snapshot(saved.position, saved.counts, arrays, arrays[PENDING]))
-        if saved.compiled_from is not None and self.jit.mode != "off":
+        if saved.compiled_from is not None and self.jit.mode != "off" and isinstance(stepper, SwitchingStepper):
             stepper.compile(saved.compiled_from)
             if stepper.obstacle:
                 raise InputError(
@@ -112,6 +113,6 @@ def _shapes(arrays: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
     return {name: array.shape for name, array in arrays.items()}
 
 
-def _switching(engine: Engine) -> SwitchingStepper:
-    assert isinstance(engine.stepper, SwitchingStepper)
+def _stepper_of(engine: Engine) -> SwitchingStepper | AsynchronousStepper:
+    assert isinstance(engine.stepper, SwitchingStepper | AsynchronousStepper)
     return engine.stepper

@@ -44,6 +44,7 @@ class Notes:
     format_version: int = CHECKPOINT_FORMAT
     launch: Options = field(default_factory=dict)
     launches: int = 0
+    step_seconds: list[float] | None = None  # of each agent, if the order of events follows from them
     preconditioned: bool | None = None  # None until that is decided
     search: SearchNotes = field(default_factory=SearchNotes)
     parameters: dict[str, int | float] | None = None  # with the step; None until the search has ended

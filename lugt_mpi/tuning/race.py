@@ -8,6 +8,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine.algorithm import Recipe
+from lugt_mpi.engine.asynchronous.ordered import OrderedStepper
 from lugt_mpi.engine.compiled.switch import Jit, SwitchingStepper
 from lugt_mpi.engine.figures import Figures
 from lugt_mpi.engine.loop import Engine, Requests, Snapshot
@@ -130,7 +131,12 @@ class Race:
         system, recipe, names, _, minimiser, jit, record_every = self._track
         columns = np.array(self._notes.candidates, system.objective.start.dtype).T[:, :, None]
         algorithm = recipe.algorithm(system, dict(zip(names, columns, strict=True)))
-        stepper = SwitchingStepper(ArrayStepper(system, algorithm, Wires(system.group, system.layers)), jit)
+        wires = Wires(system.group, system.layers)
+        stepper = (
+            OrderedStepper(system, algorithm, recipe.order, wires)
+            if recipe.order
+            else SwitchingStepper(ArrayStepper(system, algorithm, wires), jit)
+        )
         schedule = replace(
             recipe.schedule(system),
             record_every=record_every,
