@@ -159,6 +159,7 @@ class Config:
     on_loss: Literal["undo", "own-value", "stale"] = option("undo", check.one_of("undo", "own-value", "stale"), TIME,
         "HOW", "undo, which keeps exact methods exact; or own-value or stale, which do not")
     absent: float = option(0.0, check.chance, TIME, "P", "each agent misses each round with this probability")
+    asynchronous: bool = switch(TIME, "no agent waits for another: each uses the newest that it has heard (lu-gt)")
     timeline: bool = switch(TIME, "write timeline.json for Perfetto")
     jit: str = option("auto", check.one_of("auto", "on", "off"), TIME, "WHEN",
         "compile the steps with Numba: auto (once it pays), on or off")

@@ -15,6 +15,7 @@ from lugt_mpi.methods import AnyMethod, Constants, Wrapper
 from lugt_mpi.methods.parameters import build, declared
 from lugt_mpi.methods.wrappers import SVRG, Precondition
 from lugt_mpi.network.faults import Faults
+from lugt_mpi.network.order import Order
 
 STEP = "step"  # its name among the parameters
 CHANCE_FOR_UNKNOWN_ROWS = 0.02  # of a full gradient
@@ -48,6 +49,12 @@ class Recipe:
     reduces_variance: bool = False
     faults: Faults | None = None
     decay: Decay | None = None
+    order: Order | None = None  # of events, if no agent waits
+
+    @property
+    def steps_in_round(self) -> float:
+        """Of the mean agent."""
+        return self.order.steps_in_round if self.order else self.local_steps
 
     def algorithm(self, system: System, others: Mapping[str, float | Array]) -> Algorithm:
         """`others` are numbers, or columns with one for each candidate."""

@@ -29,7 +29,8 @@ def alone(objective: Objective, index: int) -> Objective:
         term.agents, term.functions = 1, {agent: term.functions[agent]}
         term.values, term.gradients = term.values[one], term.gradients[one]
     if isinstance(batches, Minibatches):
-        batches = Minibatches(_rows_of(batches.model, index), batches.size, range(1), 0)
+        rows = _rows_of(batches.model, index)
+        batches = Minibatches(rows, batches.size, batches.agents[one], batches.seed, batches.replaces)
     elif isinstance(batches, OwnBatches) and isinstance(term, OwnObjective):
         batches = OwnBatches(term, batches.size, 0)
     return replace(objective, term=term, batches=batches, held_out=None)

@@ -51,7 +51,7 @@ class Sampler:
 
 class Minibatches:
     def __init__(self, model: LinearModel, size: int, agents: range, seed: int, replaces: bool = False) -> None:
-        self.model, self.size = model, size
+        self.model, self.size, self.agents, self.seed, self.replaces = model, size, agents, seed, replaces
         self._sampler = Sampler(model.counts, size, agents, seed, replaces)
         self._scale = model.scale * (model.counts / np.maximum(self._sampler.sizes, 1))[:, None, None]
         self._batch: LinearModel | None = None

@@ -9,6 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from lugt_mpi.base.arrays import Array
+from lugt_mpi.report.asynchronous import NO_PACE
 from lugt_mpi.report.clock import links_text, pace_text, steps_text
 from lugt_mpi.report.colours import COLOURS
 from lugt_mpi.report.options import PAGE
@@ -45,7 +46,8 @@ def add_networks(page: Page, view: View) -> None:
         for each in members[:MOST_NAMED]:
             model = each.runs[0].record.model
             assert model
-            page.text(f"{names[each]}: {steps_text(model)}. {pace_text(model.pace)}")
+            pace = NO_PACE if each.runs[0].record.asynchronous else pace_text(model.pace)
+            page.text(f"{names[each]}: {steps_text(model)}. {pace}")
         if 1 < network.agents <= LARGEST_DRAWN and (run.folder / LINKS).exists():
             page.figure(f"network-{number}", network_figure(run, view.width or PAGE), LEGEND)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from lugt_mpi.base.units import counted, show_bytes, show_seconds
 from lugt_mpi.graphs.gossip import chebyshev_depth
 from lugt_mpi.problems.metrics import METRIC
+from lugt_mpi.report.asynchronous import asynchronous_lines
 from lugt_mpi.report.clock import pace_text, show_rate, steps_text
 from lugt_mpi.report.summary import CURES, labelled, repeating
 from lugt_mpi.results.record import FaultCounts, Record
@@ -28,7 +29,7 @@ def outcome(record: Record, folder: Path, safe_step: float) -> list[str]:
     if record.tuning and record.tuning.abandoned and record.status != "diverged":
         lines.append(labelled("Repeat", repeating(record.step_size, record.parameters, record.precondition != "none")))
     if record.rounds:
-        lines += _modelled(record) + _times(record) + _estimate(record)
+        lines += asynchronous_lines(record) + _modelled(record) + _times(record) + _estimate(record)
     if _graph_is_the_limit(record):
         lines.append(labelled("Hint", "This graph limits the run: --gossip chebyshev should need fewer exchanges."))
     return lines
@@ -91,7 +92,7 @@ def _modelled(record: Record) -> list[str]:
     return [
         labelled("Clock", f"{record.time_kind}: {taken}"),
         labelled("", steps_text(model)),
-        labelled("", pace_text(model.pace)),
+        *([] if record.asynchronous else [labelled("", pace_text(model.pace))]),
     ]
 
 
@@ -149,7 +150,7 @@ def _graph_is_the_limit(record: Record) -> bool:
     network, by_problem = record.network, record.tuning and record.tuning.rounds_with_exact_average
     if network.lowest_eigenvalue is None or network.second_eigenvalue is None or record.method == "push-pull":
         return False
-    if record.faults or record.config.get("compress"):  # deeper gossip may be refused with them
+    if record.faults or record.asynchronous or record.config.get("compress"):  # deeper gossip may be refused with them
         return False
     if record.method == "newton":
         return record.config["gossip"] == "single" and record.parameters.get("mixes", 1) > 2

@@ -102,6 +102,19 @@ class FaultCounts:
 
 
 @dataclass
+class AsynchronousFacts:
+    """The lists have an entry for each agent. An age is the seconds from a message's sending to a turn that uses it."""
+
+    order: Literal["simulated", "free"]  # of events
+    round_seconds: float  # T_o steps of the slowest agent, and a message on the slowest link; at least that if free
+    steps: list[int]
+    mean_age: list[float]
+    largest_age: list[float]
+    messages: int  # between agents
+    lost: int
+
+
+@dataclass
 class Compiled:
     from_round: int | None
     obstacle: str | None
@@ -197,6 +210,7 @@ class Record:
     model: Modelled | None = None
     estimate: Estimate | None = None
     faults: FaultCounts | None = None
+    asynchronous: AsynchronousFacts | None = None
     launches: int
     environment: Environment
     problem: ProblemFacts

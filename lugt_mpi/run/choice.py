@@ -10,6 +10,7 @@ from lugt_mpi.tuning.tuner import tune
 
 # A step that only just fails loses least by a small cut, and one that is far off is found sooner by large ones.
 FIRST_CUTS, LATER_CUT = (0.8, 0.8, 0.7, 0.7, 0.7, 0.7, 0.7, 0.7), 0.5
+FREE_MARGIN = 0.92  # ranks that run free do not keep to the order of events in which the step won
 BLAMELESS = 1e-3  # times the safe step: if so small a step fails, no step is the cause
 
 
@@ -35,7 +36,10 @@ def search(setting: Setting, jit: Jit, host: SearchHost, rounds: int | None) -> 
         setting.noisy,
         setting.has_floor,
     )
-    return tune(task, setting.study, jit, host)
+    found = tune(task, setting.study, jit, host)
+    if setting.runs_free and STEP in found.values:
+        found.values[STEP] = float(f"{FREE_MARGIN * found.values[STEP]:.3g}")
+    return found
 
 
 def cautious_step(setting: Setting) -> float:

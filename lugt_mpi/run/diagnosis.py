@@ -75,5 +75,6 @@ def cause_of_slowness(setting: Setting, tuning: Tuning | None) -> Cause:
     covered_in_a_round = at_the_start * tuning.step_sum / tuning.expected_rounds
     recipe, is_symmetric = setting.recipe, setting.network.lowest_eigenvalue is not None
     may_deepen = is_symmetric and recipe.method.needs is not Needs.EDGES and not (recipe.faults or recipe.compression)
+    may_deepen = may_deepen and not recipe.order
     mixes_slowly = may_deepen and setting.config.gossip == "single" and setting.system.layers.gap < HELD_BACK
     return "graph" if mixes_slowly and covered_in_a_round < HELD_BACK else "flat"

@@ -17,6 +17,9 @@ def faults_of(config: Config, mixing: Mixing, scenario: Scenario | None, method:
     loses = bool(config.loss if by_link is None else by_link.any())
     if not (loses or config.absent) or not len(mixing.layers[0][0].on_arcs):
         return None
+    loss = np.full(len(mixing.layers[0][0].on_arcs), config.loss) if by_link is None else by_link
+    if config.asynchronous:  # which has refusals of its own, and needs no symmetry
+        return Faults(mixing.layers[0][0].arcs, loss, config.absent, config.on_loss)
     with_them = "with lost messages" if loses else "with absent agents"
     if config.gossip != "single":
         raise UnsuitedError(
@@ -35,5 +38,4 @@ def faults_of(config: Config, mixing: Mixing, scenario: Scenario | None, method:
             f"a run {with_them} needs a fixed undirected graph and a symmetric W, since both ends of an edge "
             "must be able to leave it out" + ": use lu-gt" * (needs is Needs.ROW_AND_COLUMN)
         )
-    loss = np.full(len(matrix.on_arcs), config.loss) if by_link is None else by_link
     return Faults(matrix.arcs, loss, config.absent, config.on_loss)

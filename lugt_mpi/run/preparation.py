@@ -22,6 +22,7 @@ from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.problems.facts import ProblemFacts
 from lugt_mpi.problems.objective import BuiltInTerm
+from lugt_mpi.run.asynchronous import without_waiting
 from lugt_mpi.run.budget import settle_budget
 from lugt_mpi.run.problem_options import problem_options
 from lugt_mpi.run.session import Shared
@@ -42,8 +43,13 @@ def default_agents(ranks: int) -> int:
 
 
 @contextmanager
-def prepare(config: Config, group: Group, shared: Shared | None = None) -> Iterator[Setting]:
-    """`shared` keeps the latest problem and its study, for callers that run many settings on the same data."""
+def prepare(
+    config: Config, group: Group, shared: Shared | None = None, step_seconds: list[float] | None = None
+) -> Iterator[Setting]:
+    """`shared` keeps the latest problem and its study, for callers that run many settings on the same data.
+
+    An asynchronous run that resumes brings the `step_seconds` that it began with.
+    """
     group.timeout = config.timeout
     method = group.on_each(lambda: find_method(cast("str | type[AnyMethod]", config.method)))
     known, ranges = settle(method, method_name(config.method), config.param or {})
@@ -82,6 +88,8 @@ def prepare(config: Config, group: Group, shared: Shared | None = None) -> Itera
         setting = Setting(
             config, system, problem.facts, network, topology, study, recipe, ranges, scenario, budget_notes
         )
+        if config.asynchronous:
+            setting = without_waiting(setting, np.array(step_seconds) if step_seconds else None)
         require_suited(setting)
         yield setting
 

@@ -61,6 +61,11 @@ class Setting:
         return STEP not in self.recipe.known
 
     @property
+    def runs_free(self) -> bool:
+        """Whether real timing decides what each agent hears."""
+        return bool(self.recipe.order) and self.config.clock == "real" and self.system.agents == self.group.size > 1
+
+    @property
     def noisy(self) -> bool:
         return bool(self.config.batch_size and not self.recipe.reduces_variance) or self.problem.noisy
 

@@ -35,6 +35,7 @@ def run(config: Config, session: Session) -> Record:
                 setting.preconditioned()  # may refuse, and should before an earlier result is gone
             saved = config.saved() | {"agents": setting.system.agents}  # or it would follow the number of ranks
             notes = Notes(saved | session.object_names, fingerprint(setting))
+            notes.step_seconds = setting.recipe.order.step_seconds.tolist() if setting.recipe.order else None
             if folder:
                 folder.clear()
             return see_through(setting, session, notes, path, folder)
@@ -52,7 +53,7 @@ def resume(directory: str | Path, session: Session, changes: Mapping[str, object
         _require_unchanged(notes.config, changes)
         config = group.on_each(lambda: Config.of({**notes.config, **notes.launch, **changes, "out": str(path)}))
         group.on_root(lambda: folder.require_room(config) if folder else None)
-        with prepare(config, group, session.shared) as setting:
+        with prepare(config, group, session.shared, notes.step_seconds) as setting:
             require_same_inputs(notes.fingerprint, fingerprint(setting), path)
             if folder:
                 folder.remove_leftovers()

@@ -22,17 +22,17 @@ class Flow:
 
     def rounds_at(self, step: float) -> float:
         """No method without momentum takes fewer."""
-        return self.step_sum / (step * self._task.recipe.local_steps)
+        return self.step_sum / (step * self._task.recipe.steps_in_round)
 
     def step_for(self, rounds: float) -> float:
-        return self.step_sum / (max(1, rounds) * self._task.recipe.local_steps)
+        return self.step_sum / (max(1, rounds) * self._task.recipe.steps_in_round)
 
     def rounds_from(self, best: Outcome) -> float:
         """Of a race that was cut off. Where its error lies on the flow's shows how far it got, unless that is flat."""
         recipe = self._task.recipe
         step = dict(zip(self._task.names, best.winner.values, strict=True), **recipe.known)[STEP]
         fitting = self._times[np.abs(np.log(self._errors + 1e-300) - np.log(best.winner.score + 1e-300)) < 1]
-        covered = step * recipe.local_steps * best.rounds
+        covered = step * recipe.steps_in_round * best.rounds
         if len(fitting):
             covered = float(np.clip(covered, fitting[0], fitting[-1]))
         return best.rounds * max(1, self.step_sum / covered)
