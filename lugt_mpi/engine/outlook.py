@@ -7,7 +7,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine.profile import Profile
-from lugt_mpi.engine.schedule import Schedule
+from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL, Schedule
 from lugt_mpi.graphs.links import Scenario
 from lugt_mpi.network.pace import Pace, pace_of
 from lugt_mpi.network.timetable import TICKS, Legs, Timetable
@@ -15,6 +15,18 @@ from lugt_mpi.network.timetable import TICKS, Legs, Timetable
 # So many exchanges, or so many messages in all, take some tens of milliseconds at most.
 MOST_EXCHANGES, MOST_MESSAGES = 4000, 4_000_000
 TRACED_SHARE = 0.05  # of that effort: a trace keeps every time, and recalls none
+
+
+class Round(NamedTuple):
+    """What an agent does in a mean round."""
+
+    work: float  # in gradients
+    exchanges: float
+    bits: float  # to each neighbour
+
+    def seconds(self, step_seconds: float, latency: float | Array, bandwidth: float | Array) -> Array:
+        """What the clock comes to if all the agents are alike, and all the links."""
+        return np.asarray(self.work * step_seconds + self.exchanges * latency + self.bits / bandwidth)
 
 
 class Outlook(NamedTuple):
@@ -31,6 +43,17 @@ class Outlook(NamedTuple):
             return float(ticks[-1] / TICKS)
         per_round = (ticks[-1] - ticks[played // 2 - 1]) / (played // 2)
         return float((ticks[-1] + per_round * (rounds - played)) / TICKS)
+
+    def seconds_per_round(self, scenario: Scenario, step_seconds: Array) -> float:
+        """Roughly, from the first rounds."""
+        rounds = self._affordable(scenario, TRACED_SHARE)
+        return self.seconds(scenario, step_seconds, rounds) / rounds
+
+    def mean_round(self) -> Round:
+        profile, phases = self.profile, self.schedule.phases
+        kinds = profile.kinds[profile.starts[COMMUNICATE] : profile.starts[COMMUNICATE + phases]]
+        work = profile.work[COMMUNICATE:][:phases].mean() + (self.schedule.local_steps - 1) * profile.work[LOCAL]
+        return Round(float(work), len(kinds) / phases, 8 * sum(profile.messages[kind].size for kind in kinds) / phases)
 
     def pace(self, scenario: Scenario, step_seconds: Array) -> Pace | None:
         timetable = Timetable(scenario, step_seconds, self.schedule.seed, self.profile.attendance)

@@ -1,5 +1,6 @@
 """How long a gradient's worth of the method's work takes each agent, alone on a machine like this one."""
 
+import copy
 import resource
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from lugt_mpi.engine.profile import NO_RECORDS
 from lugt_mpi.engine.schedule import LOCAL, RECORD, Schedule
 from lugt_mpi.engine.stepper import ArrayStepper, Stepper
 from lugt_mpi.network import Group
+from lugt_mpi.network.layers import Layers
 from lugt_mpi.network.wires import Wires
 from lugt_mpi.problems.alone import alone, entries_read
 from lugt_mpi.problems.objective import Objective
@@ -51,6 +53,17 @@ def measure_steps(arrays: ArrayStepper, schedule: Schedule, is_compiled: bool) -
     return np.asarray(np.interp(sizes, sizes[chosen], [min(seconds), seconds[1]]))
 
 
+def measure_rank_steps(arrays: ArrayStepper, schedule: Schedule, is_compiled: bool) -> Array:
+    """Seconds for each rank, which steps all its agents together but hears from no other."""
+    system, group = arrays.system, arrays.system.group
+    layers, seconds = copy.copy(system.layers), np.zeros(group.size)
+    layers.each = [layer._replace(neighbours=None) for layer in layers.each]
+    with np.errstate(all="ignore"):
+        seconds[group.rank] = _apart(arrays, system.objective, layers, schedule, is_compiled)
+    group.sum(seconds)
+    return seconds
+
+
 def undisturbed_seconds(work: Callable[[], object]) -> float:
     """Processor time, which other processes do not add to. Work that sleeps, or has threads, takes its real time."""
     naps = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
@@ -68,8 +81,11 @@ def _gradient_seconds(objective: Objective) -> float:
 
 def _step_seconds(arrays: ArrayStepper, schedule: Schedule, agent: int, is_compiled: bool) -> float:
     system, index = arrays.system, agent - arrays.system.own.start
-    objective, layers = alone(system.objective, index), system.layers.alone(index)
-    one = replace(system, group=Group(), agents=1, objective=objective, layers=layers)
+    return _apart(arrays, alone(system.objective, index), system.layers.alone(index), schedule, is_compiled)
+
+
+def _apart(arrays: ArrayStepper, objective: Objective, layers: Layers, schedule: Schedule, is_compiled: bool) -> float:
+    one = replace(arrays.system, group=Group(), agents=objective.term.agents, objective=objective, layers=layers)
     try:
         with objective.probing():
             return _sampled(
