@@ -1,181 +1,151 @@
-"""Which method, T_o, gossip and step reach the tolerance soonest on this network."""
+"""Which method, T_o, gossip, compression and step reach the tolerance soonest on this network."""
 
 import math
-import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-
-import numpy as np
 
 from lugt_mpi.base.errors import InputError, UnsuitedError
-from lugt_mpi.config import Config, flag_of
+from lugt_mpi.config import Config
 from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.compiled.switch import Jit
 from lugt_mpi.experiments import trials
-from lugt_mpi.experiments.sweep import expand
-from lugt_mpi.methods.parameters import middles
+from lugt_mpi.experiments.choices import PLAIN, Menu, menu_of
+from lugt_mpi.experiments.contest import Contest, Entry, Turn
+from lugt_mpi.experiments.entrants import Survey
+from lugt_mpi.experiments.prices import prices_of
+from lugt_mpi.methods.newton import Newton
 from lugt_mpi.report import summary
-from lugt_mpi.results.advice import Advice, Candidate
+from lugt_mpi.results.advice import Advice, Candidate, Choice
 from lugt_mpi.results.record import Options
 from lugt_mpi.run import Session, choice
 from lugt_mpi.run.hosts import BareHost
-from lugt_mpi.run.preparation import prepare
 from lugt_mpi.run.setting import Setting
 from lugt_mpi.run.start import taken
 
-CANDIDATES = {
-    "method": ["lu-gt", "k-gt", "led", "push-pull"],
-    "gossip": ["exact", "chebyshev", "single"],
-    "local_steps": [1, 2, 5, 10, 20, 50],
-}
-TIMED_SECONDS = 0.05  # for each candidate's rounds
-SHORT_SECONDS = 0.5  # a run this short is repeated, against noise
-FINALISTS, FINALIST_MARGIN = 5, 1.6  # are run in full, if predicted within this factor of the best
+ANYWHERE = Choice("push-pull", "single", 1)  # runs on the graphs that LU-GT cannot
+PATIENCE = 4  # times its forecast, after which a run has failed
+UNFORECAST_ROUNDS, NEWTON_ROUNDS = 20_000, 60  # the same with no forecast. Newton's method takes about ten
 
 
 def advise(options: Options, session: Session) -> None:
     group = session.group
-    for name in ("step_size", "eta", "alpha", "batch_size", "model", "schedule", "epochs"):
-        if name in options:
-            raise InputError(f"advise finds the step for full gradients itself: drop {flag_of(name)}")
-    cells, launch = group.from_root(lambda: expand(CANDIDATES | options, group.size))
-    configs = [Config.of(cell | launch | {"clock": "real"}) for cell in cells]  # its trials are timed as they run
-    first = configs[0]
-    if not first.tol or len({(config.seed, config.topology) for config in configs}) > 1:
-        raise InputError("advise needs one --topology, one --seed and a --tol above 0")
-    if group.size == 1 and not first.emulated:
+    menu = group.from_root(lambda: menu_of(options))
+    config = Config.of(menu.options(PLAIN))
+    measured = not config.described and config.clock == "real"
+    if measured and group.size == 1:
         raise InputError("one process has no network to measure: launch with mpirun, or give --latency or --bandwidth")
 
-    with taken(group, first.out, "advice") as (held, folder):
-        group.on_root(lambda: held.require_room_for_advice(first) if held else None)
-        link, tried = _try_all(configs, session, "method" in options)
-        ranked = _confirm(tried, first, session)
-        command = _command(options, ranked[0], group.size)
-        advice = Advice(ranked, command, link.latency, link.bandwidth, first.emulated, group.layout.oversubscribed)
+    with taken(group, config.out, "advice") as (held, folder):
+        group.on_root(lambda: held.require_room_for_advice(config) if held else None)
+        link = _introduce(menu, session)
+        contest = Contest(prices_of(Survey(menu, session).entrants(), link, menu, session), config.most_rounds)
+        jit = Jit("off" if config.jit == "off" else "auto", len(contest.entries))
+        while turn := group.from_root(contest.next_turn):
+            _play(contest, turn, menu, session, jit)
 
         def present() -> None:
             from lugt_mpi.report.advice import write_advice
 
-            session.say(*write_advice(advice, folder, not first.no_plot))
+            clock = "measured" if measured else "emulated" if config.emulated else "simulated"
+            session.say(*write_advice(_advice(contest, menu, session, link, clock), folder, not config.no_plot))
 
         group.on_root(present)
 
 
-@contextmanager
-def _prepared(config: Config, session: Session) -> Iterator[Setting]:
-    with prepare(config, session.group, session.shared) as setting:
-        yield setting.preconditioned() if choice.wants_preconditioner(setting) else setting
+def _introduce(menu: Menu, session: Session) -> trials.LinkSpeed:
+    """Say what the problem and the network are. Of described links, the typical one is returned."""
 
+    def with_choice(first: Choice) -> trials.LinkSpeed:
+        with trials.prepared(menu.options(first), session) as setting:
+            session.say(
+                *summary.problem_lines(setting.problem),
+                *summary.network_lines(setting.config, setting.network),
+                summary.ranks_line(session.group),
+            )
+            _require_reachable(setting)
+            if (links := setting.network.links) is None:
+                return trials.measure_link(setting)
+            latency, bandwidth = links.latency, links.bandwidth
+            return trials.LinkSpeed(latency.median if latency else 0.0, bandwidth.median if bandwidth else math.inf)
 
-def _try_all(configs: list[Config], session: Session, methods_given: bool) -> tuple[trials.LinkSpeed, list[Candidate]]:
-    tried: list[Candidate] = []
-    seen, link, refusal = set(), None, None
-    pilots = Jit(configs[0].jit, len(configs))
-    for index, config in enumerate(configs):
-        if config.method == "push-pull" and tried and not methods_given:  # it is there for directed graphs
-            continue
-        session.observer.progress(
-            f"[{index + 1}/{len(configs)}] {config.method}, {config.gossip} gossip, T_o = {config.local_steps}"
-        )
+    try:
+        return with_choice(PLAIN)
+    except UnsuitedError as refusal:
         try:
-            with _prepared(config, session) as setting:
-                if link is None:
-                    session.say(
-                        *summary.problem_lines(setting.problem),
-                        *summary.network_lines(config, setting.network),
-                        summary.ranks_line(session.group),
-                    )
-                    link = trials.measure_link(setting)
-                # On a complete graph the gossip schemes coincide.
-                network = setting.network
-                key = config.method, config.local_steps, network.gossip_depth, round(network.gossip_rate, 9)
-                if key not in seen:
-                    seen.add(key)
-                    best_seconds = min((each.seconds for each in tried), default=math.inf)
-                    tried.append(_try(setting, session, pilots, best_seconds))
-        except UnsuitedError as error:
-            refusal = error
-    if not (tried and link):
-        assert refusal
-        raise refusal
-    return link, tried
+            return with_choice(ANYWHERE)
+        except UnsuitedError:
+            raise refusal from None
 
 
-def _try(setting: Setting, session: Session, pilots: Jit, best_seconds: float) -> Candidate:
-    """A search stops once it has shown that a candidate cannot win, so its time is then a rough estimate."""
-    config, recipe = setting.config, setting.recipe
-    cost = trials.time_rounds(
-        setting, session, {STEP: choice.cautious_step(setting), **middles(setting.ranges)}, False, TIMED_SECONDS
+def _require_reachable(setting: Setting) -> None:
+    if setting.noisy:
+        raise InputError("advise needs exact gradients, and this objective's differ from call to call")
+    if setting.study.facts.finding == "unbounded":
+        raise InputError(f"no method can reach the tolerance. {summary.CURES['unbounded']}")
+
+
+def _play(contest: Contest, turn: Turn, menu: Menu, session: Session, jit: Jit) -> None:
+    """Search for an entry's step. Run it if it has had its search, or if that gives no forecast."""
+    entry = contest.entries[turn.entry]
+    entrant, forecast = entry.price.entrant, entry.rounds
+    session.observer.progress(f"{'Searching for' if forecast is None else 'Running'} {entry.choice}")
+    with trials.prepared(menu.options(entry.choice), session, entrant.preconditioned) as setting:
+        config, known = setting.config, setting.recipe.known
+        parameters = entry.parameters | ({} if setting.searches_step else {STEP: known[STEP]})
+        if forecast is None and entrant.searches:
+            found, tuning = choice.search(setting, jit, BareHost(setting, session), config.rounds)
+            parameters, expected = parameters | found, session.group.broadcast(tuning.expected_rounds)
+            if expected is not None and expected < math.inf:
+                contest.share(entry, math.ceil(expected), parameters)
+                return
+        if forecast is not None:
+            patience = PATIENCE * forecast + 8
+        elif issubclass(setting.recipe.method, Newton):
+            patience = NEWTON_ROUNDS
+        else:
+            patience = min(UNFORECAST_ROUNDS, turn.rounds_to_matter + 8)
+        most_rounds = int(min(config.most_rounds, patience))
+        arrival = trials.run_to_tolerance(setting, session, parameters, entrant.compiled, most_rounds)
+    entry.note(*arrival, confirmed=True)
+    if entry.choice == entrant.rounds_as:
+        contest.share(entry, *arrival)
+
+
+def _advice(contest: Contest, menu: Menu, session: Session, link: trials.LinkSpeed, clock: str) -> Advice:
+    ranked = contest.ranked()
+    if not (ranked and ranked[0].confirmed):
+        cure = "more --rounds" if "rounds" in menu.common else "a looser --tol, or --standardize"
+        raise InputError(f"no candidate reached the tolerance: try {cure}")
+    offered = [each for each in contest.entries if each.price.entrant.offered and each not in ranked]
+    candidates = {each: _candidate(each) for each in contest.entries if each.rounds is not None}
+    plain = next((each for each in candidates.values() if each.choice == PLAIN and each.seconds < math.inf), None)
+    tuned = contest.best_baseline()
+    return Advice(
+        ranked=[candidates[each] for each in (*ranked, *offered) if each in candidates],
+        shortlist=[candidates[each] for each in contest.shortlist()],
+        ruled_out={each.choice: contest.fewest_seconds(each) for each in offered if each not in candidates},
+        plain=plain,
+        tuned=candidates[tuned] if tuned else None,
+        map=contest.map(),
+        command=menu.command(candidates[ranked[0]], session.group.size),
+        latency=link.latency,
+        bandwidth=link.bandwidth,
+        clock=clock,
+        oversubscribed=session.group.layout.oversubscribed,
     )
-    could_win = None if math.isinf(best_seconds) else max(32, int(min(config.most_rounds, best_seconds / cost.seconds)))
-    found, tuning = choice.search(setting, pilots, BareHost(setting, session), could_win or config.rounds)
-    rounds = math.inf if tuning.expected_rounds is None else math.ceil(tuning.expected_rounds)
-    if rounds < math.inf and Jit(config.jit).pays(setting.system, recipe.local_steps, 1, rounds):
-        cost = trials.time_rounds(setting, session, found, True, TIMED_SECONDS)
+
+
+def _candidate(entry: Entry) -> Candidate:
+    price, entrant = entry.price, entry.price.entrant
+    rounds = math.inf if entry.rounds is None else entry.rounds
     return Candidate(
-        method=setting.method_name,
-        gossip=config.gossip,
-        local_steps=recipe.local_steps,
-        step_size=found.pop(STEP),
+        choice=entry.choice,
+        step_size=entry.parameters[STEP],
+        parameters={name: value for name, value in entry.parameters.items() if name != STEP},
+        preconditioned=entrant.preconditioned,
+        compiled=entrant.compiled,
         rounds=rounds,
-        exchanges_per_round=cost.exchanges,
-        compute_per_round=cost.compute,
-        seconds_per_round=cost.seconds,
-        compiled=cost.compiled,
-        parameters=found,
-        preconditioned=recipe.preconditioner is not None,
+        confirmed=entry.confirmed,
+        seconds=entry.seconds,
+        seconds_per_round=entry.seconds / rounds if 0 < rounds < math.inf else price.per_round,
+        compute_per_round=entrant.round.work * float(price.step_seconds.max()),
+        exchanges_per_round=entrant.round.exchanges,
     )
-
-
-def _confirm(tried: list[Candidate], base: Config, session: Session) -> list[Candidate]:
-    """Count the leaders' rounds in full, until the order at the top no longer changes."""
-    ranked = sorted(tried, key=lambda each: each.seconds)
-    for _ in range(3 * FINALISTS):
-        waiting = [index for index, each in enumerate(ranked[:FINALISTS]) if not each.confirmed]
-        if not waiting or not ranked[waiting[0]].seconds <= FINALIST_MARGIN * ranked[0].seconds:
-            break
-        each = ranked[waiting[0]]
-        config = replace(base, method=each.method, gossip=each.gossip, local_steps=each.local_steps)
-        with _prepared(config, session) as setting:
-            ranked[waiting[0]] = _confirmed(each, setting, session)
-        ranked.sort(key=lambda each: each.seconds)
-    if not math.isfinite(ranked[0].seconds):
-        raise InputError("no candidate approached the tolerance: try a looser --tol, or --standardize")
-    return ranked
-
-
-def _confirmed(candidate: Candidate, setting: Setting, session: Session) -> Candidate:
-    """By whole runs. On real links they also give the best estimate of the time."""
-    config, parameters = setting.config, {STEP: candidate.step_size, **candidate.parameters}
-    most_rounds = int(min(config.most_rounds, 4 * candidate.rounds + 8))
-    repeats = 1 if config.emulated or candidate.seconds > SHORT_SECONDS else 3
-    runs = [
-        trials.run_to_tolerance(setting, session, parameters, candidate.compiled, most_rounds) for _ in range(repeats)
-    ]
-    if not runs[0]:
-        return replace(candidate, rounds=math.inf, confirmed=True)
-    if config.emulated:
-        timed = min(candidate.seconds, SHORT_SECONDS)
-        seconds = trials.time_rounds(setting, session, parameters, candidate.compiled, timed).seconds
-    else:
-        seconds = float(np.median([run.seconds for run in runs if run])) / max(1, runs[0].rounds)
-    return replace(candidate, rounds=runs[0].rounds, seconds_per_round=seconds, confirmed=True)
-
-
-def _command(options: Options, best: Candidate, ranks: int) -> str:
-    chosen = {name: getattr(best, name) for name in ("method", "local_steps", "gossip", "step_size")}
-    if best.compiled:
-        chosen["jit"] = "on"
-    if best.preconditioned:
-        chosen["precondition"] = "diagonal"
-    words = [*(["mpirun", "-n", str(ranks)] * (ranks > 1)), "python", "-m", "lugt_mpi"]
-    for name, value in (options | chosen).items():
-        if name in ("out", "overwrite", "quiet", "max_time", "param") or value is False:
-            continue
-        words.append(flag_of(name))
-        if value is not True:
-            words.append(",".join(map(str, value)) if isinstance(value, list) else str(value))
-    for name, value in ((Config(param=options.get("param")).param or {}) | best.parameters).items():
-        words += ["--param", f"{name}={value:g}"]
-    return shlex.join(words)

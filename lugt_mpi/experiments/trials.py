@@ -1,27 +1,36 @@
-"""Short runs that write nothing: how long a round takes on these links, and how many rounds a step needs."""
+"""The trials of `advise`, which write nothing: bare exchanges, searches, and runs that wait for no described link."""
 
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from lugt_mpi.config import Config
+from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.compiled.switch import Jit
 from lugt_mpi.engine.figures import Figures
 from lugt_mpi.engine.loop import Engine, Requests
 from lugt_mpi.engine.stopping import Status, Verdict
-from lugt_mpi.network.wires import Wires
-from lugt_mpi.run import Session
+from lugt_mpi.network import Group
+from lugt_mpi.network.wires import Channel, Wires
+from lugt_mpi.results.record import Options
+from lugt_mpi.run import Session, choice
 from lugt_mpi.run.assembly import Assembly, assemble
 from lugt_mpi.run.notes import AttemptNotes
+from lugt_mpi.run.preparation import prepare
 from lugt_mpi.run.setting import Setting
 from lugt_mpi.run.verdict import Judge
 from lugt_mpi.tuning.pooled import require_no_fault
 from lugt_mpi.tuning.race import SearchInterrupted
 
 LARGE_MESSAGE = 1 << 15  # numbers; long enough that its time is mostly bandwidth
-FEWEST_TIMED, MOST_TIMED = 2, 500  # rounds
+PROBE_SECONDS, MOST_PAIRS = 1.0, 2000  # of bare exchanges: on a busy host, some pair in so many is left in peace
+FEWEST_SHORT_PAIRS, FEWEST_LONG_PAIRS = 20, 4
+MOST_CUTS = 5  # of a step that fails on the real problem
 
 
 class LinkSpeed(NamedTuple):
@@ -29,29 +38,21 @@ class LinkSpeed(NamedTuple):
     bandwidth: float  # bits a second; infinite if it is too high to measure
 
 
-class RoundCost(NamedTuple):
-    seconds: float
-    compute: float
-    exchanges: float
-    compiled: bool
-
-
 class Arrival(NamedTuple):
-    rounds: float
-    seconds: float
+    rounds: float  # infinite if there was none
+    parameters: dict[str, float]
 
 
 class Trial:
     """The supervisor of such a run."""
 
-    def __init__(self, setting: Setting, session: Session, assembly: Assembly | None = None) -> None:
-        """With no `assembly` to judge, every round that is asked for is run."""
+    def __init__(self, setting: Setting, session: Session, assembly: Assembly) -> None:
         self.attempt = AttemptNotes()
-        self._judge = Judge(setting, assembly.monitor, self.attempt) if assembly else None
+        self._judge = Judge(setting, assembly.monitor, self.attempt, setting.searches_step)
         self._max_time, self._session = setting.config.max_time, session
 
     def review(self, figures: Figures | None) -> Verdict:
-        return self._judge.review(figures) if self._judge else Verdict()
+        return self._judge.review(figures)
 
     def requests(self, rounds_done: int) -> Requests:
         return Requests(self._session.interrupts.requested(self._max_time), False)
@@ -60,52 +61,70 @@ class Trial:
         raise SearchInterrupted
 
 
+@contextmanager
+def prepared(options: Options, session: Session, preconditioned: bool = False) -> Iterator[Setting]:
+    config = Config.of(options)
+    if session.group.anyone(session.interrupts.requested(config.max_time)):
+        raise SearchInterrupted
+    with prepare(config, session.group, session.shared) as setting:
+        yield setting.preconditioned() if preconditioned else setting
+
+
+def rows_between_ranks(setting: Setting) -> list[int]:
+    """For each layer, the most that one rank sends another in an exchange."""
+    rows = np.array([max(share.sources.values(), default=0) for share, _ in setting.system.layers.each], dtype=float)
+    setting.group.maximum(rows)
+    return [int(each) for each in rows]
+
+
 def measure_link(setting: Setting) -> LinkSpeed:
-    """The typical one of a described network; else from bare exchanges of a short and of a long message."""
-    if links := setting.network.links:
-        latency, bandwidth = links.latency, links.bandwidth
-        return LinkSpeed(latency.median if latency else 0.0, bandwidth.median if bandwidth else math.inf)
-    group, layers = setting.group, setting.system.layers
-    wires = Wires(group, layers)
-    rows = np.array([max(layers.each[0].share.sources.values(), default=1)], dtype=float)
-    group.maximum(rows)
-    width = max(2, LARGE_MESSAGE // int(rows[0]))
-    channels = [wires.open(0, numbers) for numbers in (1, width)]
-    seconds = np.array([wires.bare_seconds(channel) for channel in channels])
+    """From bare exchanges of a short and of a long message between the ranks."""
+    rows = rows_between_ranks(setting)
+    group, layer = setting.group, int(np.argmax(rows))
+    wires, width = Wires(group, setting.system.layers), max(2, LARGE_MESSAGE // rows[layer])
+    short, long = wires.open(layer, 1), wires.open(layer, width)
+    latency = _least_seconds(group, short, FEWEST_SHORT_PAIRS)
+    longer = _least_seconds(group, long, FEWEST_LONG_PAIRS) - latency
     wires.close()
-    group.maximum(seconds)
-    bits, longer = 8 * channels[1].stack.itemsize * rows[0] * (width - 1), seconds[1] - seconds[0]
-    return LinkSpeed(float(seconds[0]), float(bits / longer) if longer > 0.05 * seconds[0] else math.inf)
+    bits = 8 * rows[layer] * (long.message.size - short.message.size)
+    return LinkSpeed(latency, bits / longer if longer > 0.05 * latency else math.inf)
 
 
-def time_rounds(
-    setting: Setting, session: Session, parameters: Mapping[str, float], compiled: bool, seconds: float
-) -> RoundCost:
-    """Real rounds on the real links, for about so many `seconds`."""
-    group, trial = setting.group, Trial(setting, session)
-    engine, stepper, *_ = assemble(setting, parameters, Jit("on" if compiled else "off"), None)
-    with engine:
-        engine.run(1, trial)  # to warm up
-        before = np.array([engine.method_seconds, engine.wires.seconds, stepper.tally.exchanges])
-        warm_up = np.array([engine.method_seconds])
-        group.maximum(warm_up)
-        engine.run(1 + int(np.clip(seconds / warm_up[0], FEWEST_TIMED, MOST_TIMED)), trial)
-        after = np.array([engine.method_seconds, engine.wires.seconds, stepper.tally.exchanges])
-    per_round = (after - before) / max(1, engine.position.round - 1) / group.size
-    group.sum(per_round)
-    total, communication, exchanges = group.broadcast(per_round.tolist())
-    return RoundCost(max(total, 1e-9), total - communication, exchanges, stepper.compiled_from is not None)
+def _least_seconds(group: Group, channel: Channel, fewest_pairs: int) -> float:
+    """Other load only ever adds time. A pair of exchanges takes a round trip, even if the ranks are out of step."""
+
+    def least(pairs: int) -> float:
+        seconds = np.full(1, math.inf if channel.transfer else 0.0)
+        group.barrier()
+        for _ in range(pairs):
+            if channel.transfer:
+                began = time.perf_counter()
+                channel.transfer()
+                channel.transfer()
+                seconds[0] = min(seconds[0], (time.perf_counter() - began) / 2)
+        group.maximum(seconds)
+        return float(seconds[0])
+
+    first = least(2)
+    return min(first, least(int(np.clip(PROBE_SECONDS / (2 * first), fewest_pairs, MOST_PAIRS))))
 
 
 def run_to_tolerance(
     setting: Setting, session: Session, parameters: Mapping[str, float], compiled: bool, most_rounds: int
-) -> Arrival | None:
-    """On links that are not slowed down."""
-    fast = replace(setting, scenario=None)
-    assembly = assemble(fast, parameters, Jit("on" if compiled else setting.config.jit), None)
-    trial = Trial(fast, session, assembly)
-    with assembly.engine as engine:
-        status = engine.run(most_rounds, trial)
-    require_no_fault(setting.group, setting.system.objective, nan_excused=True)
-    reached = setting.group.broadcast(trial.attempt.trend.reached)
-    return Arrival(reached["round"], reached["seconds"]) if status is Status.CONVERGED else None
+) -> Arrival:
+    """A searched step that diverges or swings is cut, as in a run."""
+    setting, parameters, group = replace(setting, scenario=None), dict(parameters), setting.group
+    for cuts in range(MOST_CUTS + 1):
+        assembly = assemble(setting, parameters, Jit("on" if compiled else "off"), None)
+        trial = Trial(setting, session, assembly)
+        with assembly.engine as engine:
+            status = engine.run(most_rounds, trial)
+        require_no_fault(group, setting.system.objective, nan_excused=True)
+        if status is Status.CONVERGED:
+            return Arrival(group.broadcast(trial.attempt.trend.reached)["round"], parameters)
+        swinging = status is Status.STALLED and group.anyone(trial.attempt.trend.swinging)
+        smaller = choice.smaller_step(setting, parameters, cuts)
+        if not (smaller and (swinging or status is Status.DIVERGED)):
+            break
+        parameters[STEP] = smaller
+    return Arrival(math.inf, parameters)
