@@ -1,6 +1,7 @@
 """The trials of `advise`, which write nothing: bare exchanges, searches, and runs that wait for no described link."""
 
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,8 +29,8 @@ from lugt_mpi.tuning.pooled import require_no_fault
 from lugt_mpi.tuning.race import SearchInterrupted
 
 LARGE_MESSAGE = 1 << 15  # numbers; long enough that its time is mostly bandwidth
-PROBE_SECONDS, MOST_PAIRS = 1.0, 2000  # of bare exchanges: on a busy host, some pair in so many is left in peace
-FEWEST_SHORT_PAIRS, FEWEST_LONG_PAIRS = 20, 4
+# Bare exchanges come in bursts. On busy cores two ranks can get stuck running in turn, until a nap shifts them.
+PROBE_SECONDS, FEWEST_BURSTS, MOST_BURSTS, PAIRS_IN_BURST, NAP_SECONDS = 1.0, 2, 40, 4, 0.005
 MOST_CUTS = 5  # of a step that fails on the real problem
 
 
@@ -83,20 +84,22 @@ def measure_link(setting: Setting) -> LinkSpeed:
     group, layer = setting.group, int(np.argmax(rows))
     wires, width = Wires(group, setting.system.layers), max(2, LARGE_MESSAGE // rows[layer])
     short, long = wires.open(layer, 1), wires.open(layer, width)
-    latency = _least_seconds(group, short, FEWEST_SHORT_PAIRS)
-    longer = _least_seconds(group, long, FEWEST_LONG_PAIRS) - latency
+    with _on_one_core(group.rank):
+        latency = _least_seconds(group, short)
+        longer = _least_seconds(group, long) - latency
     wires.close()
     bits = 8 * rows[layer] * (long.message.size - short.message.size)
     return LinkSpeed(latency, bits / longer if longer > 0.05 * latency else math.inf)
 
 
-def _least_seconds(group: Group, channel: Channel, fewest_pairs: int) -> float:
+def _least_seconds(group: Group, channel: Channel) -> float:
     """Other load only ever adds time. A pair of exchanges takes a round trip, even if the ranks are out of step."""
 
-    def least(pairs: int) -> float:
+    def burst() -> float:
         seconds = np.full(1, math.inf if channel.transfer else 0.0)
+        time.sleep(NAP_SECONDS)
         group.barrier()
-        for _ in range(pairs):
+        for _ in range(PAIRS_IN_BURST):
             if channel.transfer:
                 began = time.perf_counter()
                 channel.transfer()
@@ -105,8 +108,24 @@ def _least_seconds(group: Group, channel: Channel, fewest_pairs: int) -> float:
         group.maximum(seconds)
         return float(seconds[0])
 
-    first = least(2)
-    return min(first, least(int(np.clip(PROBE_SECONDS / (2 * first), fewest_pairs, MOST_PAIRS))))
+    seconds, bursts = burst(), 1
+    while bursts < np.clip(PROBE_SECONDS / (2 * PAIRS_IN_BURST * seconds), FEWEST_BURSTS, MOST_BURSTS):
+        seconds, bursts = min(seconds, burst()), bursts + 1
+    return seconds
+
+
+@contextmanager
+def _on_one_core(rank: int) -> Iterator[None]:
+    """Beside a busy process, Linux would put two ranks on the other core, where each exchange takes a time slice."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[rank % len(cores)]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def run_to_tolerance(
