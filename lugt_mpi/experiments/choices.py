@@ -63,10 +63,8 @@ class Menu(NamedTuple):
 
 def menu_of(options: Options) -> Menu:
     options = {name: value for name, value in options.items() if value is not None}  # as a result.json has them
-    if options.get("step_size") in ("auto", ["auto"]):
-        del options["step_size"]
-    for name in ("step_size", "eta", "alpha", "batch_size"):
-        if name in options:
+    for name in ("step_size", "eta", "alpha", "batch_size", "model", "schedule", "epochs"):
+        if options.pop(name, None) not in (None, getattr(Config, name), [getattr(Config, name)]):
             raise InputError(f"advise finds the step for full gradients itself: drop {flag_of(name)}")
     (axes,), _ = products_of({name: options[name] for name in (*Choice._fields, "topology", "seed") if name in options})
     lists = {
