@@ -135,6 +135,13 @@ def test_noise_in_the_step_times_leaves_the_table_alone(advise, monkeypatch):
     assert table([1, 1.3]) == table([1.3, 1])
 
 
+def test_newton_is_compressed_on_narrow_links(advise):
+    problem = GIVEN | {"problem": "logistic", "regularizer": "l2", "method": "newton", "gossip": "exact"}
+    advice = advise(**problem | {"latency": "10us"})
+    assert advice["best"]["compress"] in ("float16", "float32")
+    assert all(advice["candidates"][place]["confirmed"] for row in advice["map"]["winner"] for place in row)
+
+
 def test_newton_is_left_out_when_m_is_too_large(advise):
     wide = {"agents": 3, "samples": 4, "dim": 1001, "regularizer": "l2", "rho": 100, "method": ["newton", "apapc"]}
     assert {each[0] for each in all_choices(advise(**GIVEN | wide, gossip="single", local_steps=1))} == {"apapc"}

@@ -17,8 +17,8 @@ from lugt_mpi.run.preparation import DEFAULT_LOCAL_STEPS
 LOCAL_STEPS = [1, 2, 5, 10, 20, 50]
 GOSSIP = ["single", "chebyshev", "exact"]
 # These cost few rounds or none, so only the first that a method and its gossip allow is a candidate.
-COMPRESSORS = ["quantize:4", "quantize:8", "quantize:12", "quantize:16"]
-NEWTONS_COMPRESSORS = COMPRESSORS[2:]  # both: 8 bits can double its few rounds, and even 12 may add one
+COMPRESSORS = ["quantize:4", "quantize:8", "quantize:12", "quantize:16", "float32"]
+NEWTONS_COMPRESSORS = ["quantize:12", "float16", "float32"]  # all that are allowed: each may add to its few rounds
 PLAIN = Choice("lu-gt", "single", DEFAULT_LOCAL_STEPS)
 NOT_REPEATED = ("out", "overwrite", "quiet", "max_time")
 CASE_OF = {"atc-gt": "lu-gt", "next": "k-gt", "scaffold": "k-gt", "exact-diffusion": "led"}

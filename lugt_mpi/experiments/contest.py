@@ -82,6 +82,9 @@ class Contest:
         for entry in ranked[:places]:
             if not entry.confirmed and entry.seconds <= FINALIST_MARGIN * ranked[0].seconds:
                 return Turn(self.entries.index(entry), math.inf)
+        for entry in (ranked[place] for place in (np.unique(self.map().winner) if ranked else ())):
+            if not (entry.confirmed or entry.price.entrant.searches):  # a few rounds, which compression may double
+                return Turn(self.entries.index(entry), math.inf)
         return None
 
     def share(self, entry: Entry, rounds: float, parameters: dict[str, float]) -> None:
