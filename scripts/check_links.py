@@ -5,14 +5,14 @@ Needs root, iproute2, vde-switch, vde-wirefilter, and an otherwise idle machine 
 
 import argparse
 import json
-import os
+import shlex
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from launching import PRODUCT, flags, kill, launch, mpirun, run_product, start
+from launching import PRODUCT, busy_cores, flags, launch, mpirun, run_product
 from testbed import Hosts
 
 # Each is sized so that the best run is long enough to time on its link, and a full sweep takes minutes.
@@ -20,6 +20,8 @@ RING = {"topology": "ring", "agents": 8, "samples": 60, "dim": 30, "tol": 1e-8}
 HEAVY_RING = {"topology": "ring", "agents": 4, "samples": 900, "dim": 500, "tol": 1e-10}
 WIDE_RING = {"topology": "ring", "agents": 4, "samples": 1000, "dim": 250, "tol": 1e-12}
 FIXED_ROUNDS = {"topology": "ring", "tol": 0, "step_size": 1e-9, "reference": "none"}
+CHOICE = ("method", "gossip", "local_steps", "compress")
+SWEPT = ["lu-gt", "k-gt", "led", "apapc", "heavy-ball", "newton", "admm", "lt-admm"]
 misses = []
 
 
@@ -39,11 +41,16 @@ def check_times(name, shaped, scratch, implied, emulation, **options):
     compare(f"{name}: emulated exchange, against the shaped link", exchange(mpirun(2), **emulation), measured, 0.1)
 
 
+def repeating(cell):
+    jit = "off" if cell["compiled"]["from_round"] is None else "on"
+    return {key: cell["config"][key] or "none" for key in CHOICE} | {"jit": jit}
+
+
 def check_advice(name, before, scratch, problem):
     launch([*before, *PRODUCT, "advise", *flags(out=scratch / name, **problem)], 3000)
     advice = json.loads((scratch / name / "advice.json").read_text())
-    best, chosen = advice["best"], ("method", "gossip", "local_steps", "step_size")
-    command = advice["command"].split("lugt_mpi ")[1].split()
+    best = advice["best"]
+    command = shlex.split(advice["command"].split("lugt_mpi ")[1])
 
     def median_seconds(*words):
         def once():
@@ -55,16 +62,24 @@ def check_advice(name, before, scratch, problem):
     taken = median_seconds(*command)
     compare(f"{name}: predicted, against the run", best["predicted_seconds"], taken, 0.25)
 
-    # Every candidate in full, on the same link. The sweep's leaders are timed again, so that luck picks none.
-    axes = {"method": ["lu-gt", "k-gt", "led"], "gossip": ["single", "chebyshev", "exact"]}
-    sweep = flags(out=scratch / f"{name}-sweep", local_steps=[1, 2, 5, 10, 20, 50], jit="off", **axes, **problem)
+    # The methods that can lead, in full and on the same link. The sweep's leaders are timed again, so luck picks none.
+    axes = {"method": SWEPT, "gossip": ["single", "chebyshev", "exact"], "compress": ["none", "quantize:4"]}
+    sweep = flags(out=scratch / f"{name}-sweep", local_steps=[1, 2, 5, 10, 20, 50], rounds=300, **axes, **problem)
     launch([*before, *PRODUCT, "sweep", *sweep], 3000)
     cells = [json.loads(path.read_text()) for path in (scratch / f"{name}-sweep").rglob("result.json")]
     leaders = sorted((cell for cell in cells if cell["seconds_to_tol"]), key=lambda cell: cell["seconds_to_tol"])[:3]
-    settings = [{key: cell.get(key) or cell["config"][key] for key in chosen} for cell in leaders]
+    settings = list(map(repeating, leaders))
     quickest = min(median_seconds(*flags(**setting, **problem)) for setting in settings)
-    choice = ", ".join(str(best[key]) for key in chosen[:3])
+    choice = ", ".join(str(best[key]) for key in CHOICE)
     compare(f"{name}: its choice ({choice}), against the best of {len(cells)}", taken, min(taken, quickest), 0.2)
+
+
+def check_latency_under_load(before, scratch, implied):
+    with busy_cores():
+        options = flags(out=scratch / "load", method="led", gossip="single", local_steps=1, no_plot=True, **RING)
+        launch([*before, *PRODUCT, "advise", *options], 300)
+    latency = json.loads((scratch / "load/advice.json").read_text())["link"]["latency"]
+    compare("the latency that advise finds beside busy processes, against the link's", latency, implied, 0.1)
 
 
 def slowest_seconds(result):
@@ -92,12 +107,8 @@ def computing(scratch, advise):
         options = {"problem": "logistic", "agents": 2, "samples": 400, "local_steps": 100, "rounds": 300}
         options |= {"jit": jit, "dim": dim}
         quiet, again = check_simulation(f"computing, jit {jit}", mpirun(2), scratch, {}, **options)
-        busy = [start([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
-        try:
+        with busy_cores():
             compare(f"computing, jit {jit}: simulated beside busy processes, against alone", again(), quiet, 0.15)
-        finally:
-            for process in busy:
-                kill(process)
 
 
 def unequal(scratch, advise):
@@ -126,6 +137,7 @@ def delayed(scratch, advise):
         check_times("5 ms", hosts.one_rank_each(), scratch, 5e-3, {"latency": "5ms"}, rounds=200)
         check_simulation("5 ms", hosts.one_rank_each(), scratch, {"latency": "5ms"}, agents=2, rounds=100)
         if advise:
+            check_latency_under_load(hosts.one_rank_each(), scratch, 5e-3)
             check_advice("5 ms", hosts.one_rank_each(), scratch, RING)
 
 
