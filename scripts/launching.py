@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PRODUCT = [sys.executable, "-m", "lugt_mpi"]
@@ -57,6 +57,16 @@ def kill(process):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     return process.communicate()
+
+
+@contextmanager
+def busy_cores():
+    busy = [start([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for process in busy:
+            kill(process)
 
 
 def finish(process, limit=120):

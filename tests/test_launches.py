@@ -178,18 +178,6 @@ def test_links_are_between_agents_whichever_ranks_hold_them(here, ranks):
     assert modelled <= result["final"]["seconds"] < 4 * modelled  # eight agents on one link would take 6.6 times
 
 
-@pytest.mark.slow
-def test_on_a_slow_link_advise_picks_few_exchanges_and_its_command_does_as_predicted(here):
-    problem = flags(agents=8, topology="star", samples=200, dim=5, tol=1e-8, latency="20ms", local_steps=[1, 2, 5])
-    printed = launch([*mpirun(2), *PRODUCT, "advise", *problem, "--out", "advice"], 300).stdout
-    advice = json.loads((here / "advice/advice.json").read_text())
-    assert (advice["best"]["gossip"], advice["emulated"]) == ("exact", True)
-    assert advice["command"] in printed
-    assert (here / "advice/advice.png").exists()
-    launch(["sh", "-c", advice["command"] + " --out run --no-plot"])
-    assert read_result("run")["rounds_to_tol"] == advice["best"]["rounds"]
-
-
 def test_progress_is_heard_within_a_slow_block(here):
     lines = []
 

@@ -17,9 +17,10 @@ COMMANDS = {
     "report": "figures, tables and one HTML page from saved results",
     "inspect": "a graph's spectrum, the problem's constants and Theorem 1's step sizes",
     "resume": "continue an interrupted run or sweep",
-    "advise": "measure this network and say which method, T_o, gossip and step finish soonest",
+    "advise": "which method, T_o, gossip, compression and step finish soonest on a network",
 }
-ADVISED = ("method", "topology", "gossip", "local_steps", "step_size", "seed")  # may have several values in `advise`
+# These may have several values in `advise`.
+ADVISED = ("method", "topology", "gossip", "local_steps", "compress", "step_size", "seed")
 ONLY = {
     "paper": (
         "seed",

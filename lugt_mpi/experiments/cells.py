@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import cast
 
 from lugt_mpi.base.errors import InputError
-from lugt_mpi.config import LAUNCH_OPTIONS, PYTHON_OBJECT, Config
+from lugt_mpi.config import PYTHON_OBJECT, Config
 from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.sources import agents_with_data
-from lugt_mpi.experiments.axes import CHECKS, PARAM, Axes, Objects, is_object, launch_of, products_of, require_few
+from lugt_mpi.experiments.axes import CHECKS, PARAM, Axes, Objects, is_object, require_few
 from lugt_mpi.methods import AnyMethod, Communicates, find_method
 from lugt_mpi.methods.parameters import declared
 from lugt_mpi.results.facts import DEFAULTS
@@ -34,15 +34,6 @@ def cells_of(products: list[Axes], objects: Objects, ranks: int) -> list[Options
     cells = [cell for some in by_data.values() for cell in some.values()]
     _require_some_use(cells, products, objects)
     return cells
-
-
-def expand(options: Options, ranks: int) -> tuple[list[Options], Options]:
-    """The candidates of `advise`, which differ only in the options that name a cell, and the launch options."""
-    fixed = Config.of({name: value for name, value in options.items() if name not in NAMED_BY})
-    products, objects = products_of({name: options[name] for name in NAMED_BY if name in options})
-    others: Axes = {name: [options[name]] for name in options.keys() - {*NAMED_BY, *LAUNCH_OPTIONS, "param"}}
-    cells = cells_of([products[0] | others], objects, ranks)
-    return [cell | {"param": fixed.param} for cell in cells], launch_of(options)
 
 
 def with_objects(cell: Options, objects: Objects) -> Options:

@@ -12,7 +12,7 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.units import counted
 from lugt_mpi.config import Config
 from lugt_mpi.experiments.axes import is_object, launch_of, products_of
-from lugt_mpi.experiments.cells import cells_of, expand
+from lugt_mpi.experiments.cells import cells_of
 from lugt_mpi.experiments.paper import paper_cells, require_room_for_paper
 from lugt_mpi.experiments.plan import Plan, folder_of, lodge, mark_outdated, read_plan, write_plan
 from lugt_mpi.experiments.work import Progress, Work
@@ -22,7 +22,7 @@ from lugt_mpi.results.record import Options
 from lugt_mpi.run import Session
 from lugt_mpi.run.start import taken
 
-__all__ = ["Outcome", "expand", "refusals", "resume_sweep", "start_paper", "start_sweep"]
+__all__ = ["Outcome", "refusals", "resume_sweep", "start_paper", "start_sweep"]
 
 OWN_OPTIONS = ("shard", "ranks_per_run", "config")  # a run has none of these
 OVERSUBSCRIBED = "Ranks outnumber cores, threads counted: times include waiting, and are marked as oversubscribed."

@@ -12,16 +12,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.units import show_bytes
-from lugt_mpi.report.colours import method_colours
 from lugt_mpi.report.layout import Layout, is_choice, is_ordered
 from lugt_mpi.report.listings import note
-from lugt_mpi.report.names import method_name
 from lugt_mpi.report.options import COLUMN, PAGE
 from lugt_mpi.report.quantities import Cost, Metric
 from lugt_mpi.report.ranking import Contest, Score
 from lugt_mpi.report.series import Level, Series, Spread
 from lugt_mpi.report.style import (
-    Look,
     add_legend,
     draw_line,
     for_print,
@@ -218,26 +215,6 @@ def ranking_figure(score: Score, contests: list[Contest]) -> Chart:
             axes.set_xlabel("")
             axes.tick_params(labelbottom=False)
     return Chart(figure, ["case", "setting", score.column, "min", "max", "time"], rows)
-
-
-@for_print()
-def time_figure(curves: dict[tuple[str, str], list[tuple[int, float]]]) -> Figure:
-    """Predicted seconds against T_o for each method and gossip, for `advise`."""
-    figure, (axes,) = panels(1, 1.4 * COLUMN)
-    methods, gossips = (list(dict.fromkeys(key[part] for key in curves)) for part in (0, 1))
-    lines, labels = [], []
-    for (method, gossip), points in curves.items():
-        look = Look(method_colours(methods)[methods.index(method)], gossips.index(gossip), methods.index(method))
-        lines.append(axes.add_line(look.line(*np.array(points).T)))
-        labels.append(f"{method_name(method)}, {gossip}")
-    axes.loglog()
-    axes.autoscale()
-    steps = sorted({steps for points in curves.values() for steps, _ in points})
-    axes.set_xticks(steps, list(map(str, steps)))
-    axes.set_xticks([], minor=True)
-    _name(axes, "", "local steps T_o", "predicted seconds to the tolerance")
-    add_legend(figure, lines, labels)
-    return figure
 
 
 def _rivals(score: Score, scores: dict[Series, Spread], members: list[Series]) -> list[Spread]:

@@ -26,7 +26,14 @@ def wants_preconditioner(setting: Setting) -> bool:
 
 def search(setting: Setting, jit: Jit, host: SearchHost, rounds: int | None) -> Found:
     """For a run of at most `rounds`."""
-    task = Task(
+    found = tune(task_of(setting, rounds), setting.study, jit, host)
+    if setting.runs_free and STEP in found.values:
+        found.values[STEP] = float(f"{FREE_MARGIN * found.values[STEP]:.3g}")
+    return found
+
+
+def task_of(setting: Setting, rounds: int | None) -> Task:
+    return Task(
         setting.system,
         setting.recipe,
         setting.ranges,
@@ -36,10 +43,6 @@ def search(setting: Setting, jit: Jit, host: SearchHost, rounds: int | None) -> 
         setting.noisy,
         setting.has_floor,
     )
-    found = tune(task, setting.study, jit, host)
-    if setting.runs_free and STEP in found.values:
-        found.values[STEP] = float(f"{FREE_MARGIN * found.values[STEP]:.3g}")
-    return found
 
 
 def cautious_step(setting: Setting) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lugt_mpi.base.errors import UnsuitedError
+from lugt_mpi.base.errors import InputError, UnsuitedError
 from lugt_mpi.data.parts import require_memory_for
 from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.stepper import ArrayStepper
@@ -38,7 +38,10 @@ def _require_hessians(setting: Setting) -> None:
         raise UnsuitedError(f"{name} needs exact gradients and Hessians: drop --batch-size, or use lt-admm")
     if issubclass(setting.recipe.method, Newton) and setting.config.precondition == "diagonal":
         raise UnsuitedError(f"{name} does not depend on the scales of the variables: drop --precondition")
-    require_memory_for(setting.group, HESSIAN_COPIES * len(setting.system.own) * dim**2)
+    try:
+        require_memory_for(setting.group, HESSIAN_COPIES * len(setting.system.own) * dim**2)
+    except InputError as error:  # other methods may still fit
+        raise UnsuitedError(str(error)) from None
     setting.group.on_each(lambda: check_own_hessians(setting.system.objective))
     setting.recipe.parameters({STEP: 1.0, **middles(setting.ranges)})  # a formula may refuse the graph
 

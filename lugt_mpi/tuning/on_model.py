@@ -83,7 +83,8 @@ class ModelSearch:
 
     def _refine_step(self, best: Outcome) -> Outcome:
         task, system = self._task, self._system
-        work = best.rounds * task.recipe.local_steps * system.agents * system.objective.term.dim**2
+        power = 3 if task.recipe.method.second_order else 2
+        work = best.rounds * task.recipe.local_steps * system.agents * system.objective.term.dim**power
         for ratio, reach in [(FINE, 9)] if work < CHEAP_RACE else [(FINE**3.3, 2), (FINE, 2)]:
             below = reach
             if self._is_plain:

@@ -45,6 +45,12 @@ def tune(task: Task, study: Study, jit: Jit, host: SearchHost) -> Found:
     return Found(values | {name: parameters[name] for name in sorted(by_formula)}, tuning)
 
 
+def fewest_steps(task: Task, study: Study) -> float:
+    """Those of gradient descent on the model, at its largest stable step; 0 if there is no model."""
+    model = _model_for(task, study)
+    return Flow(task, model).fewest_rounds * task.recipe.local_steps if model else 0.0
+
+
 def _search(task: Task, model: Model | None, study: Study, jit: Jit, host: SearchHost) -> Found:
     system = task.system
     if model is None or _is_out_of_reach(task, model):
