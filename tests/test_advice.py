@@ -142,6 +142,17 @@ def test_newton_is_compressed_on_narrow_links(advise):
     assert all(advice["candidates"][place]["confirmed"] for row in advice["map"]["winner"] for place in row)
 
 
+def test_not_waiting_is_a_candidate_only_among_unequals(cli, advise):
+    lists = {"method": "lu-gt", "gossip": "single", "local_steps": [1, 2], "compress": "none"}
+    equal = advise(**GIVEN, **lists)
+    assert not any(each["asynchronous"] for each in (*equal["candidates"], *equal["ruled_out"]))
+    advice = advise(**GIVEN | {"gradient_time": "1ms"}, **lists, slow="2:8")
+    result = run_command(cli, advice)
+    assert advice["best"]["asynchronous"]
+    assert result["config"]["asynchronous"]
+    assert result["seconds_to_tol"] == pytest.approx(advice["best"]["predicted_seconds"])
+
+
 def test_newton_is_left_out_when_m_is_too_large(advise):
     wide = {"agents": 3, "samples": 4, "dim": 1001, "regularizer": "l2", "rho": 100, "method": ["newton", "apapc"]}
     assert {each[0] for each in all_choices(advise(**GIVEN | wide, gossip="single", local_steps=1))} == {"apapc"}

@@ -87,7 +87,7 @@ def _play(contest: Contest, turn: Turn, menu: Menu, session: Session, jit: Jit) 
     entry = contest.entries[turn.entry]
     entrant, forecast = entry.price.entrant, entry.rounds
     session.observer.progress(f"{'Searching for' if forecast is None else 'Running'} {entry.choice}")
-    with trials.prepared(menu.options(entry.choice), session, entrant.preconditioned) as setting:
+    with trials.prepared(menu.options(entry.choice), session, entrant.preconditioned, entrant.order) as setting:
         config, known = setting.config, setting.recipe.known
         parameters = entry.parameters | ({} if setting.searches_step else {STEP: known[STEP]})
         if forecast is None and entrant.searches:

@@ -46,6 +46,7 @@ class Menu(NamedTuple):
 
     def options(self, choice: Choice) -> Options:
         options = self.common | choice._asdict() | {"param": self.parameters.get(choice.method) or None}
+        options |= {"jit": "off"} if choice.asynchronous else {}
         return options if choice.compress else options | {"consensus_step": None}
 
     def command(self, best: Candidate, ranks: int) -> str:
@@ -53,6 +54,8 @@ class Menu(NamedTuple):
         options = self.options(best.choice) | {"step_size": best.step_size, "jit": "on" if best.compiled else "off"}
         options |= {"precondition": "diagonal"} if best.preconditioned else {}
         config, words = Config.of(options), [*["mpirun", "-n", str(ranks)] * (ranks > 1), "python", "-m", "lugt_mpi"]
+        if best.choice.asynchronous and (config.emulated or config.gradient_time is None):
+            del options["step_size"]  # its events will come in another order, which that step may not survive
         for name, value in options.items():
             if name not in (*NOT_REPEATED, "param") and (config.is_set(name) or name in ("method", "gossip")):
                 words += _as_typed(name, value)
@@ -66,6 +69,8 @@ def menu_of(options: Options) -> Menu:
     for name in ("step_size", "eta", "alpha", "batch_size", "model", "schedule", "epochs"):
         if options.pop(name, None) not in (None, getattr(Config, name), [getattr(Config, name)]):
             raise InputError(f"advise finds the step for full gradients itself: drop {flag_of(name)}")
+    if options.pop("asynchronous", False):
+        raise InputError("advise considers not waiting by itself, if agents or links are unequal: drop --asynchronous")
     (axes,), _ = products_of({name: options[name] for name in (*Choice._fields, "topology", "seed") if name in options})
     lists = {
         name: list(dict.fromkeys(getattr(Config.of({name: value}), name) for value in values))

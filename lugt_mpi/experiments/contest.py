@@ -9,6 +9,7 @@ import numpy as np
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.experiments.choices import PLAIN
 from lugt_mpi.experiments.prices import BANDWIDTHS, LATENCIES, Price
+from lugt_mpi.network.timetable import TICKS
 from lugt_mpi.results.advice import Choice, Map
 
 SHORTLIST = 5  # so many places are sought, and not the first alone
@@ -21,6 +22,8 @@ MARGIN, MAP_MARGIN = 1.03, 1.1  # what an entrant must hope to gain here, or som
 DESCENT_SLACK = 0.8  # on the rounds of gradient descent, which are the model's
 SLOPE_SLACK = 1.2  # on the slope of log rounds against log T_o
 FAR_FROM_DESCENT = 2.5  # times its rounds; nearer to them, that slope is too uneven to go by
+TURNS_SLACK = 0.7  # on what waiting LU-GT would take with one exchange a round, and only typical agents and links
+PACE_SLACK = 0.3  # on the seconds with another T_o, since agents that never wait take as many steps a second with any
 SIBLING_SLACK = 0.6  # on the rounds that a method with no search took with other gossip
 
 
@@ -74,8 +77,10 @@ class Contest:
         to_matter = self._rounds_to_matter()
         hopeful = [each for each, rounds in to_matter.items() if self.fewest_rounds(each) < rounds]
         if hopeful:
-            entry = min(hopeful, key=self.fewest_seconds)
+            entry = min(hopeful, key=lambda each: (each.choice.asynchronous, self.fewest_seconds(each)))
             sharing = (each for each in to_matter if each.price.entrant.rounds_as == entry.price.entrant.rounds_as)
+            if entry.choice.asynchronous:
+                return Turn(self.entries.index(entry), to_matter[entry])
             return self._turn_for(entry, max(to_matter[each] for each in sharing))
         ranked = self.ranked()
         places = FINALISTS if sum(each.confirmed for each in self.entries) < MOST_CONFIRMED else 1
@@ -119,6 +124,12 @@ class Contest:
     def fewest_rounds(self, entry: Entry) -> float:
         entrant, steps = entry.price.entrant, entry.choice.local_steps
         bound = max(1, DESCENT_SLACK * entrant.fewest_rounds)
+        if order := entrant.order:
+            waiting = next(each for each in self.entries if each.choice == entry.choice._replace(asynchronous=False))
+            turns = (waiting.rounds or 0) if waiting.arrives else self.fewest_rounds(waiting)
+            seconds = TURNS_SLACK * turns * (np.median(order.cycle) + np.median(order.delays)) / TICKS
+            others = [each.seconds for each in self.entries if each.choice.asynchronous and each.arrives]
+            return max(bound, float(max(seconds, PACE_SLACK * min(others, default=0)) / order.round_seconds))
         if not entrant.searches and steps == 1:
             siblings = (each for each in self.entries if each.choice.method == entry.choice.method and each.arrives)
             return max(bound, SIBLING_SLACK * min((each.rounds or 0 for each in siblings), default=0))
@@ -145,7 +156,7 @@ class Contest:
 
     def _seconds_on_map(self) -> Array:
         """With a table for each place in the ranking."""
-        return np.array([(each.rounds or 0) * each.price.per_round_on_map for each in self.ranked()])
+        return np.array([max(1, each.rounds or 0) * each.price.per_round_on_map for each in self.ranked()])
 
     def _row(self, entry: Entry) -> Choice:
         """Entries that differ in T_o share a row of the shortlist, unless that leaves too few."""
@@ -161,6 +172,13 @@ class Contest:
         def rounds(entry: Entry) -> float:
             price, most = entry.price, 0.0
             if entry.choice == PLAIN or not price.per_round:
+                return math.inf
+            if price.entrant.order and shortlist:  # its races are dear, so it must hope to lead
+                return (
+                    min(FINALIST_MARGIN * shortlist[0].seconds, in_rows.get(self._row(entry), math.inf))
+                    / price.per_round
+                )
+            if price.entrant.order:
                 return math.inf
             if price.entrant.offered:
                 here = in_rows.get(self._row(entry), last_place) / MARGIN

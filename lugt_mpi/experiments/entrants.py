@@ -1,6 +1,7 @@
 """The choices that can run on this problem and graph, and what each does in a round."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from lugt_mpi.experiments.choices import COMPRESSORS, NEWTONS_COMPRESSORS, PLAIN
 from lugt_mpi.graphs.links import Scenario
 from lugt_mpi.methods import METHODS
 from lugt_mpi.methods.parameters import middles
+from lugt_mpi.network.order import Order
 from lugt_mpi.network.wires import Wires
 from lugt_mpi.results.advice import Choice
 from lugt_mpi.run import Session, choice
@@ -36,6 +38,7 @@ class Entrant:
     fewest_rounds: float  # gradient descent's at its largest step, if it cannot outrun that
     outlook: Outlook  # between ranks, its messages are as long as all the rows that travel together
     scenario: Scenario | None  # if the network is described
+    order: Order | None = None  # of events, if no agent waits. The outlook is then that of agents that do
 
     @cached_property
     def round(self) -> Round:
@@ -70,7 +73,24 @@ class Survey:
         offered = list(self._seen.values())
         self._seen = {}
         self._enter(menu.baselines()[-1], menu.baseline_steps)
-        return offered + [each for each in self._seen.values() if not any(each.choice == one.choice for one in offered)]
+        baselines = [each for each in self._seen.values() if not any(each.choice == one.choice for one in offered)]
+        return [*offered, *baselines, *self._never_waiting(list(self._seen.values()))]
+
+    def _never_waiting(self, baselines: list[Entrant]) -> Iterator[Entrant]:
+        """Their steps are timed once, for all values of T_o."""
+        order = None
+        for waiting in baselines:
+            if not (waiting.offered and waiting.scenario and _is_unequal(waiting.scenario)):
+                continue
+            each = waiting.choice._replace(asynchronous=True)
+            with (
+                suppress(UnsuitedError),
+                trials.prepared(self._menu.options(each), self._session, order=order) as setting,
+            ):
+                order = setting.recipe.order
+                assert order
+                fewest = waiting.fewest_rounds * each.local_steps / order.steps_in_round
+                yield replace(waiting, choice=each, rounds_as=each, compiled=False, fewest_rounds=fewest, order=order)
 
     def _enter_with_compressors(self, last: Choice, local_steps: list[int]) -> None:
         if self._menu.compress is not None:
@@ -125,6 +145,12 @@ class Survey:
                 outlook._replace(schedule=replace(outlook.schedule, local_steps=steps)),
                 setting.scenario,
             )
+
+
+def _is_unequal(scenario: Scenario) -> bool:
+    links, given = scenario.links, scenario.gradient_seconds
+    figures = links.latency, links.bandwidth, scenario.slowdown * (1 if given is None else given)
+    return bool(links.jitter) or any(len(np.unique(each)) > 1 for each in figures)
 
 
 def _has_floor(setting: Setting, local_steps: int) -> bool:

@@ -24,18 +24,24 @@ class Price:
     link: trials.LinkSpeed  # between the ranks, unless the network is described
 
     def seconds(self, rounds: int) -> float:
+        if order := self.entrant.order:
+            return float(order.seconds(rounds))
         if scenario := self.entrant.scenario:
             return self.entrant.outlook.seconds(scenario, self.step_seconds, rounds)
         return rounds * self.per_round
 
     @cached_property
     def per_round(self) -> float:
+        if order := self.entrant.order:
+            return order.round_seconds
         if scenario := self.entrant.scenario:
             return self.entrant.outlook.seconds_per_round(scenario, self.step_seconds)
         return float(self.entrant.round.seconds(self.step_seconds.max(), *self.link))
 
     @cached_property
     def per_round_on_map(self) -> Array:
+        if self.entrant.order:  # its rounds depend on the links
+            return np.full((len(LATENCIES), len(BANDWIDTHS)), np.inf)
         return self.entrant.round.seconds(self.step_seconds.max(), LATENCIES[:, None], BANDWIDTHS)
 
 
@@ -64,6 +70,8 @@ def prices_of(entrants: list[Entrant], link: trials.LinkSpeed, menu: Menu, sessi
 
     def step_seconds(entrant: Entrant) -> Array:
         scenario = entrant.scenario
+        if entrant.order:
+            return entrant.order.step_seconds
         if scenario and scenario.gradient_seconds is not None:
             return np.asarray(scenario.gradient_seconds * scenario.slowdown)
         plainer = (each for each in entrants if each.choice == entrant.choice.uncompressed)  # are never slower
@@ -85,7 +93,8 @@ def _between(entrant: Entrant, entrants: list[Entrant]) -> Between:
     def traffic(each: Entrant) -> float:
         return each.round.bits / each.round.work if each.round.work else 0.0
 
-    alike = [each for each in entrants if (each.kind, each.compiled) == (entrant.kind, entrant.compiled)]
+    waiting = (each for each in entrants if not each.order)
+    alike = [each for each in waiting if (each.kind, each.compiled) == (entrant.kind, entrant.compiled)]
     least = min(alike, key=lambda each: (each.choice.compress or "", traffic(each)))
     most = max((each for each in alike if each.choice.compress == entrant.choice.compress), key=traffic)
     start = traffic(least) if least.choice.compress == entrant.choice.compress else 0.0

@@ -17,6 +17,7 @@ from lugt_mpi.engine.figures import Figures
 from lugt_mpi.engine.loop import Engine, Requests
 from lugt_mpi.engine.stopping import Status, Verdict
 from lugt_mpi.network import Group
+from lugt_mpi.network.order import Order
 from lugt_mpi.network.wires import Channel, Wires
 from lugt_mpi.results.record import Options
 from lugt_mpi.run import Session, choice
@@ -63,11 +64,14 @@ class Trial:
 
 
 @contextmanager
-def prepared(options: Options, session: Session, preconditioned: bool = False) -> Iterator[Setting]:
-    config = Config.of(options)
+def prepared(
+    options: Options, session: Session, preconditioned: bool = False, order: Order | None = None
+) -> Iterator[Setting]:
+    """Agents that never wait are simulated, with the step times of `order` if there is one."""
+    config = Config.of(options | {"clock": "simulated"} if options.get("asynchronous") else options)
     if session.group.anyone(session.interrupts.requested(config.max_time)):
         raise SearchInterrupted
-    with prepare(config, session.group, session.shared) as setting:
+    with prepare(config, session.group, session.shared, order.step_seconds.tolist() if order else None) as setting:
         yield setting.preconditioned() if preconditioned else setting
 
 

@@ -55,7 +55,7 @@ def _gains(advice: Advice) -> list[str]:
 
 
 def _row(each: Candidate) -> list[object]:
-    choice, method = each.choice, Path(each.choice.method).name
+    choice, method = each.choice, Path(each.choice.method).name + " --asynchronous" * each.choice.asynchronous
     rounds = ("" if each.confirmed else "~") + f"{each.rounds:,.0f}"
     times = show_seconds(each.seconds_per_round), show_seconds(each.seconds)
     return [method, choice.gossip, choice.local_steps, choice.compress or "none", each.step_size, rounds, *times]

@@ -83,6 +83,10 @@ def _place(value: float, axis: list[float]) -> Array:
 
 def _name(choice: Choice) -> str:
     method, gossip, local_steps, compress = choice.method, choice.gossip, choice.local_steps, choice.compress
-    parts = [method_name(method), *[f"T_o = {local_steps}"] * (local_steps > 1)]
+    parts = [
+        method_name(method),
+        *["asynchronous"] * choice.asynchronous,
+        *[f"T_o = {local_steps}"] * (local_steps > 1),
+    ]
     parts += [value_names("gossip", gossip, gossip)[0]] * (gossip != "single")
     return ", ".join(parts + ([value_names("compress", compress, compress)[0]] if compress else []))

@@ -11,10 +11,12 @@ class Choice(NamedTuple):
     gossip: str
     local_steps: int
     compress: str | None = None
+    asynchronous: bool = False
 
     def __str__(self) -> str:
         compressed = f", compressed by {self.compress}" if self.compress else ""
-        return f"{self.method} with T_o = {self.local_steps} and {self.gossip} gossip{compressed}"
+        method = "asynchronous " * self.asynchronous + self.method
+        return f"{method} with T_o = {self.local_steps} and {self.gossip} gossip{compressed}"
 
     @property
     def family(self) -> "Choice":
