@@ -186,7 +186,7 @@ def test_progress_is_heard_within_a_slow_block(here):
             lines.append(line)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lugt_mpi.engine.loop.SLICE_SECONDS", 0.01)
+        patch.setattr("lugt_mpi.engine.loop.SLICE_SECONDS", 0)
         run(Config(latency="5ms", rounds=36, out="run", no_plot=True), Session(Group(), Listener()))
     assert lines[0] == "measuring the problem: 1 gradient so far"
     assert any(re.fullmatch(r"searching for the step: race \d+, at most about .* left", line) for line in lines)
