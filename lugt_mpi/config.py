@@ -53,7 +53,7 @@ class Config:
         "metropolis, lazy, best-constant, or a file with the matrix")
     gossip: str = option("single", check.one_of("single", "chebyshev", "exact", such_as="chebyshev:DEPTH",
         otherwise=check.with_parameter("chebyshev", check.whole(1, 10**5))), NETWORK, "G",
-        "exchanges in each average: single, chebyshev, chebyshev:DEPTH or exact")
+        "how an average is taken: single (one exchange), or several, by chebyshev, chebyshev:DEPTH or exact")
 
     method: Any = option("lu-gt", check.name_or_object, METHOD, "M",
         "lu-gt, atc-gt, diging, next, dgd, local-dgd, extra, exact-diffusion, nids, k-gt, led, scaffnew, "
@@ -62,9 +62,10 @@ class Config:
     local_steps: int | None = option(None, check.whole(1, 10**6), METHOD, "T",
         "T_o, the gradient steps in a round (default: 5; 1 for a method without local steps)")
     step_size: float | str = option("auto", check.one_of("auto", "theory", otherwise=check.positive,
-        such_as="a positive number"), METHOD, "S", "the product of eta and alpha: a number, auto or theory")
-    eta: float | None = option(None, check.positive, METHOD, "E", "with --alpha, in place of --step-size")
-    alpha: float | None = option(None, check.positive, METHOD, "A", "with --eta, in place of --step-size")
+        such_as="a positive number"), METHOD, "S",
+        "the step of one iteration: a number, auto (searched), or theory (what Theorem 1 allows)")
+    eta: float | None = option(None, check.positive, METHOD, "E", "the paper's η; with --alpha, the step is ηα")
+    alpha: float | None = option(None, check.positive, METHOD, "A", "the paper's α; with --eta, the step is ηα")
     param: dict[str, float] | None = option(None, check.assignments, METHOD, "NAME=VALUE",
         "a parameter of the method, once for each (default: its own, or searched)")
     precondition: str = option("auto", check.one_of("auto", "diagonal", "none"), METHOD, "HOW",
@@ -80,7 +81,7 @@ class Config:
     x0: object = option(None, check.name_or_object, METHOD, "FILE",
         "the start: an .npy, or a run's folder (default: 0, or what your objective or model starts with)")
     variance_reduction: str | None = option(None, check.none_or(check.one_of("svrg", "none")), METHOD, "HOW",
-        "svrg, so that minibatches reach the tolerance")
+        "svrg, so that minibatches reach the tolerance; or none")
     compress: str | None = option(None, check.none_or(check.one_of("float32", "float16", "sign", otherwise=check.any_of(
         *(check.with_parameter(name, check.whole(2, 16)) for name in ("quantize", "stochastic")),
         *(check.with_parameter(name, check.whole(1)) for name in ("top-k", "random-k"))),
@@ -104,7 +105,8 @@ class Config:
         check.with_parameter("ball", check.positive)), such_as="box:LOW:HIGH with LOW < HIGH, or ball:RADIUS")),
         PROBLEM, "SET", "keep x within nonnegative, box:LOW:HIGH or ball:RADIUS")
     data: Any = option(None, check.name_or_object, PROBLEM, "PATH",
-        "a file to split, a path with {agent} in it, or sklearn:NAME (default: the paper's generated data)")
+        "a file to split, a path with {agent} in it, or sklearn:NAME; with --model also a Dataset, as file.py:name "
+        "(default: the paper's generated data)")
     samples: int = option(500, check.whole(1), PROBLEM, "p", "generated rows for each agent")
     dim: int = option(20, check.whole(1), PROBLEM, "m", "generated features")
     reduction: str | None = option(None, check.one_of("sum", "mean"), PROBLEM, "HOW",
@@ -113,31 +115,34 @@ class Config:
         otherwise=check.any_of(check.with_parameter("dirichlet", check.positive),
         check.with_parameter("classes", check.whole(1)))), PROBLEM, "HOW",
         "how one file is split: iid, sorted, dirichlet:A, or classes:K (K classes for each agent)")
-    least_rows: int = option(1, check.whole(0), PROBLEM, "N", "that each agent gets of a file that is split")
+    least_rows: int = option(1, check.whole(0), PROBLEM, "N", "the fewest rows that a split may give an agent")
     intercept: bool = switch(PROBLEM, "add a last feature that is 1")
     standardize: bool = switch(PROBLEM, "scale features to variance 1 over all agents, and centre dense ones")
     test_fraction: float = option(0.0, check.fraction, PROBLEM, "F", "hold out this share of the rows")
     test_data: Any = option(None, check.name_or_object, PROBLEM, "PATH", "a file of held-out rows")
 
     label_column: str | None = option(None, check.text, TABLES, "C",
-        "a name, or a number from 1 (default: the last)")
-    ignore_columns: str | None = option(None, check.text, TABLES, "C,C", "names or numbers to leave out")
+        "the column of labels, by its name or its number from 1 (default: the last)")
+    ignore_columns: str | None = option(None, check.text, TABLES, "C,C", "columns to leave out, by name or number")
     one_hot: str | None = option(None, check.text, TABLES, "C,C",
         "columns that hold categories, though they look like numbers, ids or dates")
     missing: str = option("error", check.one_of("error", "drop", "mean"), TABLES, "HOW",
         "for a cell that is not a number: error, drop its row, or use its column's mean")
-    header: str = option("auto", check.one_of("auto", "yes", "no"), TABLES, "H", "auto, yes or no")
-    decimal: str = option("auto", check.one_of("auto", "point", "comma"), TABLES, "D", "auto, point or comma")
+    header: str = option("auto", check.one_of("auto", "yes", "no"), TABLES, "H",
+        "whether the first row names the columns: auto, yes or no")
+    decimal: str = option("auto", check.one_of("auto", "point", "comma"), TABLES, "D",
+        "what marks decimals: auto, point or comma")
 
     rounds: int | None = option(None, check.whole(0), STOPPING, "R",
-        "most rounds (default: until it converges or stalls, at most 1,000,000; 1,000 with --tol 0)")
+        "most rounds (default: until it converges or stalls, at most 1,000,000; 1,000 with --tol 0; a budget "
+        "with minibatches or a schedule)")
     epochs: float | str | None = option(None, check.one_of("unlimited", otherwise=check.positive,
-        such_as="a positive number"), STOPPING, "E", "the budget in passes over the rows, in place of --rounds "
-        "(default with minibatches: 20, or more if that is few rounds), or unlimited")
+        such_as="a positive number"), STOPPING, "E", "the budget in passes over the rows, in place of --rounds; or "
+        "unlimited (default: with minibatches 20, or more if that is few rounds)")
     tol: float = option(1e-12, check.fraction, STOPPING, "E",
         "relative tolerance on stationarity and consensus error; 0 runs all rounds")
     reference: str = option("auto", check.one_of("auto", "none"), STOPPING, "WHEN",
-        "auto or none: whether the monitor computes the solution and f there")
+        "auto or none: whether the solution and f there are computed first, to measure the run against")
     record_every: int | None = option(None, check.whole(1), STOPPING, "N",
         "record only every Nth round (default: 1; with minibatches, what keeps the monitor cheap)")
     monitor_rows: int = option(1024, check.whole(1), STOPPING, "N", "training rows on which a model's f is measured")
@@ -147,33 +152,34 @@ class Config:
         "real: wait for the links and speeds that are described. simulated: compute the times, and wait for nothing")
     links: str | None = option(None, check.path, TIME, "FILE",
         "a table of source, target, latency, bandwidth and loss; or graph, for the graph's own attributes")
-    latency: float = option(0.0, check.duration, TIME, "2ms", "the one-way delay of each link that --links gives none")
-    bandwidth: float | None = option(None, check.rate, TIME, "100Mbit", "the rate of each link that --links gives none")
+    latency: float = option(0.0, check.duration, TIME, "2ms", "each link's one-way delay, unless --links gives one")
+    bandwidth: float | None = option(None, check.rate, TIME, "100Mbit", "each link's rate, unless --links gives one")
     uplink: float | None = option(None, check.rate, TIME, "1Gbit", "a rate that an agent's outgoing messages share")
-    jitter: float = option(0.0, check.duration, TIME, "1ms", "delay each message by up to this much more, by --seed")
+    jitter: float = option(0.0, check.duration, TIME, "1ms", "delay each message by a random time up to this")
     gradient_time: float | list[float] | str | None = option(None, check.durations, TIME, "2ms",
         "the time of one step, or a file with one a line for each agent (default: measured)")
     slow: str | None = option(None, check.factors, TIME, "3:5,7:2", "agent 3 is 5 times slower, and agent 7 twice")
     loss: float = option(0.0, check.chance, TIME, "P",
         "lose each message with this probability, unless --links gives one")
     on_loss: Literal["undo", "own-value", "stale"] = option("undo", check.one_of("undo", "own-value", "stale"), TIME,
-        "HOW", "undo, which keeps exact methods exact; or own-value or stale, which do not")
+        "HOW", "after a lost message: undo, which keeps exact methods exact; or own-value or stale, which do not")
     absent: float = option(0.0, check.chance, TIME, "P", "each agent misses each round with this probability")
-    asynchronous: bool = switch(TIME, "no agent waits for another: each uses the newest that it has heard (lu-gt)")
+    asynchronous: bool = switch(TIME, "no agent of lu-gt waits for another: each uses the newest that it has heard")
     timeline: bool = switch(TIME, "write timeline.json for Perfetto")
     jit: str = option("auto", check.one_of("auto", "on", "off"), TIME, "WHEN",
         "compile the steps with Numba: auto (once it pays), on or off")
 
-    seed: int = option(0, check.whole(0), JOB, "S", "for data, partitions, random graphs, batches and coins")
+    seed: int = option(0, check.whole(0), JOB, "S",
+        "fixes generated data, partitions, random graphs, batches, coins, faults and jitter (default: 0)")
     name: str | None = option(None, check.text, JOB, "TEXT", "what reports call this run")
     out: str | None = option(None, check.path, JOB, "DIR", "where to write (default: a new folder in runs/)")
     overwrite: bool = switch(JOB, "replace a result that is already in --out")
     no_plot: bool = switch(JOB, "draw nothing")
     quiet: bool = switch(JOB, "print errors only")
-    checkpoint_every: float = option(60.0, check.duration, JOB, "60s", "time between checkpoints; 0 for none")
+    checkpoint_every: float = option(60.0, check.duration, JOB, "60s", "seconds between checkpoints; 0 for none")
     max_time: float | None = option(None, check.duration, JOB, "2h", "save and exit with 75 after this long")
     timeout: float = option(600.0, lambda value: check.positive(check.duration(value)), JOB, "10min",
-        "end the job if a rank does not answer for this long")
+        "end the job if a rank does not answer for this many seconds")
     # fmt: on
 
     def __post_init__(self) -> None:
