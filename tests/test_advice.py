@@ -153,6 +153,11 @@ def test_not_waiting_is_a_candidate_only_among_unequals(cli, advise):
     assert result["seconds_to_tol"] == pytest.approx(advice["best"]["predicted_seconds"])
 
 
+def test_one_agent_gets_advice_without_the_methods_on_edges(advise):
+    advice = advise(**GIVEN | {"agents": 1}, method=["admm", "lt-admm", "lu-gt"], local_steps=1)
+    assert {each[0] for each in all_choices(advice)} == {"lu-gt"}
+
+
 def test_newton_is_left_out_when_m_is_too_large(advise):
     wide = {"agents": 3, "samples": 4, "dim": 1001, "regularizer": "l2", "rho": 100, "method": ["newton", "apapc"]}
     assert {each[0] for each in all_choices(advise(**GIVEN | wide, gossip="single", local_steps=1))} == {"apapc"}

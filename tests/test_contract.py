@@ -50,6 +50,8 @@ def test_weights_on_arcs_give_w():
     assert_allclose(solve(DATA, method=ByArcs, **BRIEFLY).x, solve(DATA, method="dgd", **BRIEFLY).x, atol=1e-13)
     with pytest.raises(InputError, match="fixed undirected graph"):
         solve(DATA, method=ByArcs, topology="directed-ring")
+    with pytest.raises(InputError, match="at least two --agents"):
+        solve(DATA[:1], method=ByArcs)
     ByArcs.communicates = Communicates.LAST
     with pytest.raises(InputError, match="a local step has no mix"):
         solve(DATA, method=ByArcs, **BRIEFLY)

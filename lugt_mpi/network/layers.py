@@ -88,6 +88,8 @@ class Layers:
         assert self.mixing
         if self.mixing.matrix is None or not self.mixing.matrix.arcs.undirected:
             raise UnsuitedError("a method with a message for each neighbour needs a fixed undirected graph")
+        if self.mixing.matrix.arcs.agents == 1:
+            raise UnsuitedError("a method with a message for each neighbour needs at least two --agents")
         return self.mixing.matrix
 
     def _connect(self, matrices: tuple[Weights, ...] | None, bounds: Array | None, one_row_each: bool) -> None:
