@@ -284,7 +284,7 @@ def test_a_waiting_setting_can_be_asked_what_not_waiting_would_take():
         ({"jit": "on"}, "not compiled"),
         ({"step_size": "theory"}, "agents that wait"),
         ({"gradient_time": 0}, "raise --gradient-time"),
-        ({"latency": "2s"}, "--local-steps 700"),
+        ({"latency": "2s"}, "longer --gradient-time"),
         ({"slow": "1:5000"}, "the limit is 2,000"),
     ],
     ids=str,

@@ -130,7 +130,7 @@ def _require_news(order: Order) -> None:
         raise UnsuitedError(
             f"a message takes up to {show_seconds(delay / TICKS)}, and T_o steps {show_seconds(slowest / TICKS)}: "
             "agents that never wait would spend their time on old news. Give a longer --gradient-time, "
-            f"or about --local-steps {float(f'{delay / order.step.max():.1g}'):.0f}, or drop --asynchronous"
+            "or drop --asynchronous and raise --local-steps"
         )
     if round_ticks > MOST_TURNS * quickest:
         raise UnsuitedError(
