@@ -153,6 +153,14 @@ def test_not_waiting_is_a_candidate_only_among_unequals(cli, advise):
     assert result["seconds_to_tol"] == pytest.approx(advice["best"]["predicted_seconds"])
 
 
+def test_not_waiting_has_no_row_at_a_t_o_that_was_not_searched_for(advise):
+    slow_links = GIVEN | {"latency": "5ms", "gradient_time": "1ms", "slow": "2:8"}
+    advice = advise(**slow_links, method=["lu-gt", "apapc"], gossip="single", compress="none", local_steps=[1, 2, 5])
+    rows = [advice["candidates"][place] for place in advice["shortlist"]]
+    assert any(each["asynchronous"] for each in advice["candidates"])
+    assert not any(each["asynchronous"] for each in rows)
+
+
 def test_one_agent_gets_advice_without_the_methods_on_edges(advise):
     advice = advise(**GIVEN | {"agents": 1}, method=["admm", "lt-admm", "lu-gt"], local_steps=1)
     assert {each[0] for each in all_choices(advice)} == {"lu-gt"}

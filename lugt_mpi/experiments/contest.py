@@ -104,9 +104,11 @@ class Contest:
         return _in_order([each for each in offered if (each.rounds or 0) <= FINALIST_MARGIN * self._most_rounds])
 
     def shortlist(self) -> list[Entry]:
+        """Not waiting is searched at its best T_o only if it could lead, so far behind it has no row."""
         best: dict[Choice, Entry] = {}
-        for entry in self.ranked():
-            best.setdefault(self._row(entry), entry)
+        for entry in (ranked := self.ranked()):
+            if not entry.choice.asynchronous or entry.seconds <= FINALIST_MARGIN * ranked[0].seconds:
+                best.setdefault(self._row(entry), entry)
         return list(best.values())[:SHORTLIST]
 
     def best_baseline(self) -> Entry | None:
