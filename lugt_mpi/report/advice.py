@@ -47,11 +47,12 @@ def _gains(advice: Advice) -> list[str]:
 
     def against(other: Candidate, what: str) -> str:
         about = "" if other.confirmed else "about "
-        ratio = f", {float(f'{other.seconds / best.seconds:.3g}'):,g} times as long" if best.seconds else ""
+        factor = float(f"{other.seconds / best.seconds:.3g}") if best.seconds else 1
+        ratio = f", {factor:,g} times as long" * (factor != 1)
         return f"{what} T_o = {other.choice.local_steps}, takes {about}{show_seconds(other.seconds)}{ratio}."
 
     lines = [against(plain, "Plain LU-GT, with")] if plain else []
-    return lines + ([against(tuned, "LU-GT at its best, with")] if tuned else [])
+    return lines + ([against(tuned, "Plain LU-GT at its best, with")] if tuned else [])
 
 
 def _row(each: Candidate) -> list[object]:

@@ -121,8 +121,8 @@ def forecast_lines(rounds: float, limit: int, cause: Cause | None, seconds_per_r
     shown = float(f"{rounds:.2g}") if cause is None or rounds > 1.1 * limit else math.ceil(rounds)
     expected = f"about {shown:,.0f} rounds" if shown < 1e10 else "over 10,000,000,000 rounds"
     if cause is None:
-        return [labelled("Expect", f"{expected}, and about {show_seconds(rounds * seconds_per_round)}")]
-    stop = f"the run stops after {limit:,}, in about {show_seconds(limit * seconds_per_round)}"
+        return [labelled("Expect", f"{expected}, and about {show_seconds(rounds * seconds_per_round)} here")]
+    stop = f"the run stops after {limit:,}, in about {show_seconds(limit * seconds_per_round)} here"
     return [labelled("Expect", f"{expected}, but {stop}"), labelled("", CURES[cause])]
 
 
