@@ -123,7 +123,10 @@ def unequal(scratch, advise):
         hosts.delay_last_host(5)
         network = {"links": scratch / "links.csv", "bandwidth": "1Gbit"}
         options = {"topology": "path", "problem": "logistic", "data": scratch / "agent{agent}.npz"}
-        check_simulation("3 hosts", hosts.one_rank_each(), scratch, network, local_steps=20, rounds=20, **options)
+        # With two cores, the polling of the other two ranks would take a third of the slow one's time.
+        pin = f'exec taskset -c $([ "$(hostname)" = {hosts.names[2]} ] && echo 1 || echo 0) "$@"'
+        before = [*hosts.one_rank_each(), "sh", "-c", pin, "sh"]
+        check_simulation("3 hosts", before, scratch, network, local_steps=20, rounds=20, **options)
 
 
 def shared_memory(scratch, advise):
