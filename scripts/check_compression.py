@@ -11,8 +11,8 @@ from launching import run_product
 from testbed import Hosts
 
 GOAL = 8
-# 400 kB a message. With few rows, computing costs next to nothing, so encoding weighs all the more.
-PROBLEM = {"dim": 50_000, "samples": 4, "regularizer": "l2", "rho": 20_000, "topology": "ring", "tol": 1e-10}
+# 200 kB a message. With few rows, computing costs next to nothing, so encoding weighs all the more.
+PROBLEM = {"agents": 8, "topology": "ring", "dim": 12_500, "samples": 4, "regularizer": "l2", "rho": 5000, "tol": 1e-10}
 
 if __name__ == "__main__":
     seconds = {}
