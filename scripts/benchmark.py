@@ -263,7 +263,7 @@ def steps(bench):
             options = {name: value for name, value in options.items() if value}
             return per_round(bench.timed(1, 5, local_steps=100, step_size=1e-7, reference="none", **options), "compute")
 
-        step, bare = bench.medians(ours, lambda: min(timeit.repeat(products, number=20, repeat=5)) / 20)
+        step, bare = bench.medians(ours, lambda: timeit.timeit(products, number=500) / 500)
         case = f"{problem}, {agents} agents of {rows:,} × {dim}" + f", batches of {batch}" * bool(batch)
         show(f"{case}: step / products", step / 100, bare, "µs", "≤ 1.5")
 
