@@ -20,6 +20,7 @@ from lugt_mpi.results import RUN_FILES
 from lugt_mpi.results.folder import Folder
 from lugt_mpi.results.history import HistoryFile, read_history
 from lugt_mpi.results.ownership import is_own
+from lugt_mpi.run.finish import _write_graph as write_graph
 
 SMALL = flags(agents=4, samples=30, dim=3, rounds=20, tol=0, jit="off")
 RUN = [*SMALL, "--step-size", 0.001, "--no-plot"]
@@ -175,6 +176,20 @@ def test_a_run_outlives_its_folder(cli, here, at_slice, step, times, delete):
     for out in ("run", "whole"):
         cli(*SMALL, "--step-size", step, "--no-plot", "--out", out)
         assert Path("deleted").exists()
+    assert outcome(here / "run") == outcome(here / "whole")
+
+
+@pytest.mark.parametrize("plot", [[], ["--no-plot"]])
+def test_a_run_outlives_a_deletion_between_its_last_files(cli, here, monkeypatch, plot):
+    cli(*SMALL, "--step-size", 0.001, *plot, "--out", "whole")
+
+    def delete_once(*_):
+        monkeypatch.setattr("lugt_mpi.run.finish._write_graph", write_graph)
+        shutil.rmtree("run")
+
+    monkeypatch.setattr("lugt_mpi.run.finish._write_graph", delete_once)
+    cli(*SMALL, "--step-size", 0.001, *plot, "--out", "run")
+    assert sorted(os.listdir("run")) == sorted(os.listdir("whole"))
     assert outcome(here / "run") == outcome(here / "whole")
 
 

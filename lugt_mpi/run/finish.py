@@ -35,8 +35,15 @@ class Ending(NamedTuple):
 
 
 def finish(setting: Setting, session: Session, journal: Journal, ending: Ending) -> Record:
+    while True:
+        journal.mend(setting.system)
+        if record := _write_files(setting, session, journal, ending):
+            return record
+
+
+def _write_files(setting: Setting, session: Session, journal: Journal, ending: Ending) -> Record | None:
+    """None if the folder was deleted meanwhile, with some of them."""
     group, folder, status = setting.group, journal.path, ending.status
-    journal.mend(setting.system)
     ranks: list[timing.RankTimes] = []
     durations, cause, estimate, asynchronous = np.zeros(1), None, None, None
     if ending.assembly:
@@ -58,7 +65,7 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
         cause = cause_of_miss(setting, group.broadcast(journal.notes.attempt), journal.notes.tuning)
     cautious = cautious_step(setting)
 
-    def write() -> Record:
+    def write() -> Record | None:
         from lugt_mpi.report.outcome import outcome
         from lugt_mpi.results.formats import write_csv, write_json
         from lugt_mpi.run.recording import record_of
@@ -74,11 +81,13 @@ def finish(setting: Setting, session: Session, journal: Journal, ending: Ending)
             if setting.scenario:
                 record.model = clocking.modelled_order(order, record.rounds)
                 clocking.write_links(setting, order.step_seconds, folder)
-        if not setting.config.no_plot and status is not Status.INTERRUPTED:
+        if not setting.config.no_plot and status is not Status.INTERRUPTED and journal.is_intact():
             from lugt_mpi.report.convergence import draw_convergence
 
             draw_convergence(folder, record)
         write_json(folder / results.RESULT, record)
+        if not journal.is_intact():
+            return None
         if status is not Status.INTERRUPTED:
             (folder / results.CHECKPOINT).unlink(missing_ok=True)
         session.say(*outcome(record, folder, cautious))

@@ -45,10 +45,12 @@ class Journal:
         self.notes.attempt.history_rows += len(columns["round"])
         self.notes.attempt.final = {name: values[-1].item() for name, values in columns.items()}
 
+    def is_intact(self) -> bool:
+        """On rank 0, false once the folder or its history has been deleted."""
+        return not (self._folder and self._history) or self._folder.is_intact(self._history)
+
     def checkpoint_is_due(self) -> bool:
-        if not (self._folder and self._history):
-            return False
-        return 0 < self._every <= time.monotonic() - self._saved_at or not self._folder.is_intact(self._history)
+        return bool(self._folder) and (0 < self._every <= time.monotonic() - self._saved_at or not self.is_intact())
 
     def save(self, system: System, engine: Engine | None = None, more: Mapping[str, Array] | None = None) -> None:
         """The notes, and the engine if one is running. `system` is the engine's, which may be a model's."""
