@@ -127,8 +127,8 @@ class Engine:
             self.clock.restore(snapshot.arrays, position.seconds)
         self._marks = [np.array(position.marks).reshape(-1, MARK_WIDTH)]
         self._block = self._monitor.blank_block(len(self._records_until(position.block_end)))
-        if snapshot.pending is not None:
-            self._block[:, :, : len(position.marks)] = snapshot.pending.swapaxes(0, 1)
+        if (pending := snapshot.pending) is not None:  # format 1 lacks the gradients that the monitor borrows
+            self._block[: pending.shape[1], :, : len(position.marks)] = pending.swapaxes(0, 1)
 
     def _open_block(self, last_round: int) -> None:
         """Blocks grow with the run, but end where the tolerance is expected, so few rounds are wasted."""

@@ -9,6 +9,7 @@ from lugt_mpi.base.arrays import Array, squared_norms
 from lugt_mpi.engine.figures import Figures, Work
 from lugt_mpi.engine.system import System
 from lugt_mpi.problems.module_term import ModuleTerm
+from lugt_mpi.problems.quadratic import Quadratic
 
 BLOCK_BYTES = 4 << 20  # a block this size is still in the cache when it is measured
 MOST_RECORDS = 2048  # more would save nothing, and delay the verdict
@@ -42,6 +43,7 @@ class Monitor:
     """
 
     fields = 1
+    _compared = 1  # so many of the fields have their spread over the agents measured
 
     def __init__(self, system: System, points: int, minimiser: Minimiser | None) -> None:
         self.minimiser = minimiser
@@ -74,7 +76,8 @@ class Monitor:
         """On rank 0. The block is used up."""
         fields, own, records, points, dim = block.shape
         block = block.reshape(fields, own, records * points, dim)
-        means = _over_agents(block[:2])
+        compared = block[: self._compared]
+        means = _over_agents(compared)
         self._group.sum(means)
         means /= self._agents
         self._means = means[0]
@@ -82,9 +85,9 @@ class Monitor:
         values, gradients = self._objective.total(means[0])
         further = self._further_sums(block, means)
         # From the deviations themselves: a difference of two sums of squares would stop at 1e-16.
-        block[:2] -= means[:, None]
-        np.square(block[:2], out=block[:2])
-        squares = block[:2, 0] if own == 1 else _over_agents(block[:2])
+        compared -= means[:, None]
+        np.square(compared, out=compared)
+        squares = compared[:, 0] if own == 1 else _over_agents(compared)
         self._squares = squares[0]
         spreads, weighted = np.einsum("fpj->fp", squares), self._weighted_spread()
         if not self._sum_to_root([values, gradients, spreads, weighted, *further.values()]):
@@ -140,21 +143,38 @@ class Monitor:
 
 
 class FullMonitor(Monitor):
-    """Measures every column of a run's history."""
+    """Measures every column of a run's history.
+
+    A record has x, y and g. Without a tracker it has x and, if gradients are dear, room for the one that the method
+    goes on to take at that x. The monitor computes those that the stepper has left NaN.
+    """
 
     def __init__(
         self, system: System, minimiser: Minimiser | None, optimum: Optimum | None, tracker: Tracker | None
     ) -> None:
         tracker = None if isinstance(system.objective.term, ModuleTerm) else tracker
-        self.fields = 3 if tracker else 1
+        self.fields, self._compared = (3, 2) if tracker else (1, 1)
         super().__init__(system, 1, minimiser)
         self._optimum, self._tracker = optimum, tracker
+        objective = system.objective
+        self._borrows = not (tracker or objective.batches or isinstance(objective.term, Quadratic | ModuleTerm))
+        self.fields += self._borrows
+
+    def blank_block(self, records: int) -> Array:
+        block = super().blank_block(records)
+        if self._borrows:
+            block[1] = np.nan
+        return block
 
     def _further_sums(self, block: Array, means: Array) -> dict[str, Array]:
         objective, sums = self._objective, {}
         if self._tracker:
             sums["tracked"] = _over_agents(block[2:])[0]
-        if (not self._tracker or objective.batches) and not self._is_lean:
+        if self._borrows:
+            sums["own_gradient"] = own = _over_agents(block[1:])[0]
+            if (missing := np.isnan(own[:, 0])).any():
+                own[missing] = objective.gradient(block[0].compress(missing, axis=1)).sum(axis=0)
+        elif (not self._tracker or objective.batches) and not self._is_lean:
             sums["own_gradient"] = objective.gradient(block[0]).sum(axis=0)
         if objective.held_out:
             sums["held_out"] = objective.held_out.total(means[0])

@@ -18,12 +18,16 @@ class Oracle:
         self._objective, self._effort, self._tally = system.objective, system.effort, tally
         self._inverse_diagonal = inverse_diagonal
         self.gave_prox = False
+        self.record: Array | None = None  # the latest x that was recorded, and room for the gradient there
         self._gradient = system.objective.gradient
         self._model: tuple[Array, Array] | None = None  # the Hessians last asked for, after their points
 
     def gradient(self, x: Array) -> Array:
         self._tally.gradients += 1
-        return self._gradient(x, self._tally.gradients - 1)
+        gradient = self._gradient(x, self._tally.gradients - 1)
+        if self.record is not None and np.array_equal(x, self.record[0]):
+            self.record[1], self.record = gradient, None
+        return gradient
 
     def again(self, x: Array) -> Array:
         self._tally.other_passes += self._effort.gradient

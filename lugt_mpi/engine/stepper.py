@@ -85,12 +85,16 @@ class ArrayStepper:
         state, tally, began, marks = self.state, self.tally, clock(), []
         self.state = None  # or the state of this moment would stay in memory until the last move
         targets = list(zip(self.recorded, block.swapaxes(1, 2), strict=False))
+        lends = len(block) > len(targets)  # its gradients, to the monitor
+        self.oracle.record = block[:, :, row - 1] if lends and row else None
         for move, times in moves.tolist():
             if move == RECORD:
                 for field, target in targets:
                     target[row] = state[field]
                 if self._lossy and len(targets) > 1:  # the tracker, as it will be once all is taken back
                     self._lossy.take_back(targets[1][1][row])
+                if lends:
+                    self.oracle.record = block[:, :, row]
                 marks.append((*tally.counts(), clock() - began))
                 row += 1
             elif move == LOCAL:
@@ -100,7 +104,7 @@ class ArrayStepper:
             else:
                 tally.iteration += 1
                 state = communicate(state, grad, self._mixes[move - COMMUNICATE])
-        self.state = state
+        self.state, self.oracle.record = state, None
         return np.array(marks, dtype=float).reshape(-1, MARK_WIDTH)
 
     def arrays(self) -> dict[str, Array]:

@@ -169,6 +169,19 @@ def copy(source: Array, target: Array, length: int) -> None:
         target[j] = source[j]
 
 
+@inlined
+def lend(x: Array, gradient: Array, records: Array, row: int) -> None:
+    """Give the monitor a gradient, if it is the one at that record's x."""
+    _, agents, _, width = records.shape
+    for agent in range(agents):
+        recorded, own = records[0, agent, row], x[agent * width :]
+        for j in range(width):
+            if recorded[j] != own[j]:
+                return
+    for agent in range(agents):
+        copy(gradient[agent * width :], records[1, agent, row], width)
+
+
 @summing
 def mix(starts: Array, columns: Array, weights: Array, stack: Array, stride: int, width: int, out: Array) -> None:
     for agent in range(len(starts) - 1):
@@ -249,6 +262,8 @@ def _play(
                     continue
                 if operation == GRADIENT:
                     gradient(terms, agents, points, dim, registers[source], registers[target])
+                    if len(snapshots) > len(fields) and first_row + recorded:
+                        lend(registers[source], registers[target], snapshots, first_row + recorded - 1)
                     continue
                 if operation == PROX:
                     prox(terms, registers[source], coefficients[at, 0], registers[target])
