@@ -1,10 +1,15 @@
-"""The history's columns against their definitions, where the monitor takes a short cut."""
+"""The history against its definition, where the monitor takes a short cut."""
+
+import csv
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lugt_mpi import load, resume, solve
+from lugt_mpi.results.history import HistoryFile
 
 AGENTS, ROWS = 4, 6
 FEATURES = np.random.default_rng(0).standard_normal((AGENTS, ROWS, 20))  # too wide for AᵀA to be used
@@ -52,3 +57,18 @@ def test_a_gradient_that_the_method_takes_is_not_taken_again():
 
     solve(problem=Counted, method="dgd", rounds=300, precondition="none", **RUN)
     assert 2 <= len(calls) / (300 * AGENTS) < 2.3  # the method's, and the one at the mean
+
+
+@given(st.lists(st.tuples(st.integers(0, 2**53), st.floats(allow_infinity=False), st.floats(0, 1)), min_size=1))
+def test_the_history_keeps_counts_whole_and_every_digit(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("history") / "history.csv"
+    counts, any_numbers, shares = map(np.array, zip(*rows, strict=True))
+    history = HistoryFile(path, 0, None)
+    columns = {"round": counts, "objective": any_numbers, "test_accuracy": shares, "bytes": counts}
+    history.append(columns | {"exchanges": np.full(len(rows), 10**17)})
+    history.close()
+    read = list(csv.DictReader(path.read_text().splitlines()))
+    assert [(row["round"], row["bytes"], row["seconds"]) for row in read] == [(str(n), str(n), "nan") for n in counts]
+    assert [float(row["exchanges"]) for row in read] == [10**17] * len(rows)
+    assert_array_equal([float(row["objective"]) for row in read], any_numbers)
+    assert_array_equal([float(row["test_accuracy"]) for row in read], shares)

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -78,6 +78,21 @@ def _numbers(rows: list[str]) -> Array:
         return np.loadtxt(rows, delimiter=",", ndmin=2, comments=None)
 
 
+def _lines(columns: list[Array]) -> bytearray:
+    """From one JSON list of all the cells. Python's own formatting would cost more than the rounds that it records."""
+    cells = np.array(columns, dtype=float).T.ravel()
+    text = bytearray(orjson.dumps(cells, option=orjson.OPT_SERIALIZE_NUMPY))
+    characters = np.frombuffer(text, np.uint8)
+    characters[0], characters[-1] = ord(" "), ord(",")
+    ends = np.flatnonzero(characters == ord(",")).reshape(-1, len(columns))
+    of_counts = ends[:, [column.dtype.kind == "i" for column in columns]]
+    of_counts = of_counts[characters[of_counts - 2] == ord(".")]  # from 1e16 on, they have an exponent instead
+    characters[of_counts - 2] = characters[of_counts - 1] = ord(" ")
+    characters[ends[:, -1]] = ord("\n")
+    lines = text.replace(b" ", b"")
+    return lines.replace(b"null", b"nan") if b"u" in lines else lines
+
+
 class HistoryFile:
     """A history that grows. It keeps the columns that it began with."""
 
@@ -93,12 +108,7 @@ class HistoryFile:
             self._names = list(dict.fromkeys([*FIRST_COLUMNS, *figures]))
             self._file.write(",".join(self._names).encode() + b"\n")
         unknown = np.full(len(figures["round"]), np.nan)
-        columns = [figures.get(name, unknown) for name in self._names]
-        tables = [np.column_stack(list(alike)) for _, alike in groupby(columns, key=lambda column: column.dtype)]
-        # Python's own float formatting would cost more than the rounds that it records.
-        parts = (orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[") for table in tables)
-        rows = b"\n".join(map(b",".join, zip(*parts, strict=True)))
-        self._file.write((rows.replace(b"null", b"nan") if b"u" in rows else rows) + b"\n")
+        self._file.write(_lines([figures.get(name, unknown) for name in self._names]))
         self._file.flush()
 
     def sync(self) -> int:
