@@ -1,6 +1,7 @@
 """Channels: planned exchanges of rows with the neighbouring ranks, timed and counted."""
 
 import time
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,7 +15,8 @@ from lugt_mpi.network.layers import Layers
 from lugt_mpi.network.timetable import Message
 
 # Durations are kept as counts in bins that are 2% wide, from 10 ns to about a day.
-DURATION_BINS = 1e-8 * 1.02 ** np.arange(1500)
+SHORTEST, BIN_RATIO = 1e-8, 1.02
+DURATION_BINS = SHORTEST * BIN_RATIO ** np.arange(1500)
 TIMELINE_EXCHANGES = 5000
 
 
@@ -29,7 +31,7 @@ class Channel:
     agent_bytes: int  # between all agents, whether or not they share a rank
     heard: bool  # by the wires' listener
     exchanges: int = 0
-    stamps: list[float] = field(default_factory=list)
+    stamps: "array[float]" = field(default_factory=lambda: array("d"))
 
     def direct(self) -> Direct | None:
         """Whoever uses it must add the `stamps`."""
@@ -89,7 +91,7 @@ class Wires:
     def forget(self) -> None:
         """Leave the exchanges since the last `settle` out of the account: they were no part of the run."""
         for channel in self.channels:
-            channel.stamps.clear()
+            del channel.stamps[:]
 
     def settle(self) -> None:
         """Fold the time stamps taken so far into the account, which keeps memory bounded."""
@@ -97,11 +99,12 @@ class Wires:
         for channel in self.channels:
             if channel.stamps:
                 spans = np.array(channel.stamps).reshape(-1, 2)
-                channel.stamps.clear()
+                del channel.stamps[:]
                 durations = spans[:, 1] - spans[:, 0]
                 channel.exchanges += len(spans)
                 self.seconds += float(durations.sum())
-                np.add.at(self.durations, DURATION_BINS.searchsorted(durations), 1)
+                bins = np.ceil(np.log(durations.clip(SHORTEST, DURATION_BINS[-1]) / SHORTEST) / np.log(BIN_RATIO))
+                self.durations += np.bincount(bins.astype(int), minlength=len(self.durations))
                 self.timeline += spans[:room].tolist()
         if room:
             self.timeline = sorted(self.timeline)[:TIMELINE_EXCHANGES]

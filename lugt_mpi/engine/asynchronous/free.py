@@ -120,7 +120,7 @@ class FreeStepper(AsynchronousStepper):
             if not lost[place]:
                 if not self._post.send(place, message):
                     continue
-                self._channel.stamps += began, time.perf_counter()
+                self._channel.stamps.extend((began, time.perf_counter()))
             self._links_free[place] = leaves[place] + order.busy[out[place]]
             self.account[Account.MESSAGES : Account.AGES, 0] += 1, lost[place]
 

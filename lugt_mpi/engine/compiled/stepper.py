@@ -86,7 +86,7 @@ class CompiledStepper:
         if self._failures:
             raise self._failures.pop()
         for index, channel in enumerate(self._channels if most else ()):
-            channel.stamps += stamps[stamps[:, 0] == index, 1:].ravel().tolist()
+            channel.stamps.frombytes(stamps[:, 1:].compress(stamps[:, 0] == index, axis=0).tobytes())
         return seconds - began
 
     def _prove(self, tape: Tape, arrays: ArrayStepper) -> Array:
