@@ -1,0 +1,31 @@
+"""How the parts of the kernel are compiled, and what all of them use."""
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from lugt_mpi.base.arrays import Array
+
+# Nothing here allocates, so array views need no reference counts. Sums may be reordered; NaN stays NaN.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+inlined = numba.njit(forceinline=True, **OPTIONS)
+summing = numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)
+
+
+@intrinsic
+def call(_typing: object, address: object, first: object, second: object, third: object) -> object:
+    """Call `int f(long, long, long)` or one of fewer arguments. A plain address keeps the kernel cacheable."""
+
+    def generate(_context: object, builder: ir.IRBuilder, _signature: object, arguments: list[ir.Value]) -> ir.Value:
+        word = ir.IntType(64)
+        function = ir.FunctionType(ir.IntType(32), [word, word, word])
+        return builder.call(builder.inttoptr(arguments[0], function.as_pointer()), arguments[1:])
+
+    return types.int32(*[types.int64] * 4), generate
+
+
+@inlined
+def copy(source: Array, target: Array, length: int) -> None:
+    for j in range(length):
+        target[j] = source[j]
