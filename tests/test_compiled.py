@@ -44,6 +44,18 @@ def test_every_objective_compiles_to_the_same_iterates(problem, regularizer, for
     assert_same_both_ways(data=data, problem=problem, regularizer=regularizer, step_size=0.02, rounds=10, **options)
 
 
+@pytest.mark.parametrize("sampling", ["without-replacement", "with-replacement"])
+@pytest.mark.parametrize("problem", ["least-squares", "logistic", "softmax"])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_minibatches_compile_to_the_same_iterates(problem, sampling, form):
+    """Some agents have fewer rows than a batch, and the run outlasts several groups of draws."""
+    random = np.random.default_rng(0)
+    features = random.standard_normal((300, 9)) * (random.random((300, 9)) < 0.5)
+    data = form(features), random.integers(2 if problem == "logistic" else 3, size=300)
+    options = {"agents": 6, "topology": "ring", "partition": "dirichlet:0.2", "batch_size": 35, "sampling": sampling}
+    assert_same_both_ways(data=data, problem=problem, step_size=0.02, rounds=25, **options)
+
+
 def test_it_turns_itself_on_only_for_a_long_job():
     assert solve().record["compiled"]["from_round"] is None
     assert solve(**{**SMALL, "rounds": 30_000}).record["compiled"]["from_round"] == 0

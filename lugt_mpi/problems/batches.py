@@ -17,7 +17,7 @@ class Sampler:
 
     def __init__(self, counts: Array, size: int, agents: range, seed: int, replaces: bool = False) -> None:
         self.sizes = np.minimum(counts, size)
-        self._counts, self._starts = counts, np.cumsum(counts) - counts
+        self._counts, self._offsets = counts, np.repeat(np.cumsum(counts) - counts, self.sizes)
         self._agents, self._seed, self._replaces = agents, seed, replaces
         self._shuffles: dict[int, tuple[int, Array]] = {}
         self._ready: tuple[int, Array] | None = None
@@ -26,9 +26,14 @@ class Sampler:
         """Among this rank's rows: one agent's batch after another."""
         group, place = divmod(draw, DRAWS_AT_ONCE)
         if self._ready is None or self._ready[0] != group:
-            each = [start + self._own_rows(index, group) for index, start in enumerate(self._starts)]
-            self._ready = group, np.hstack(each)
+            self._ready = group, self.group(group)
         rows: Array = self._ready[1][place]
+        return rows
+
+    def group(self, number: int) -> Array:
+        """The `rows` of DRAWS_AT_ONCE draws."""
+        rows: Array = np.hstack([self._own_rows(index, number) for index in range(len(self._agents))])
+        rows += self._offsets
         return rows
 
     def _own_rows(self, index: int, group: int) -> Array:
@@ -44,7 +49,9 @@ class Sampler:
         series, first = divmod(group * DRAWS_AT_ONCE, per_series)
         if self._shuffles.get(index, (None,))[0] != series:
             random = random_stream(self._seed, Stream.BATCH, self._agents[index], series)
-            shuffles = random.permuted(np.tile(np.arange(count), (-(-per_series // per_shuffle), 1)), axis=1)
+            shuffles = np.empty((-(-per_series // per_shuffle), count), int)
+            shuffles[:] = np.arange(count)
+            random.permuted(shuffles, axis=1, out=shuffles)
             self._shuffles[index] = series, shuffles[:, : per_shuffle * size].reshape(-1, size)
         return self._shuffles[index][1][first : first + DRAWS_AT_ONCE]
 
@@ -52,12 +59,12 @@ class Sampler:
 class Minibatches:
     def __init__(self, model: LinearModel, size: int, agents: range, seed: int, replaces: bool = False) -> None:
         self.model, self.size, self.agents, self.seed, self.replaces = model, size, agents, seed, replaces
-        self._sampler = Sampler(model.counts, size, agents, seed, replaces)
-        self._scale = model.scale * (model.counts / np.maximum(self._sampler.sizes, 1))[:, None, None]
+        self.sampler = Sampler(model.counts, size, agents, seed, replaces)
+        self._scale = model.scale * (model.counts / np.maximum(self.sampler.sizes, 1))[:, None, None]
         self._batch: LinearModel | None = None
 
     def gradient(self, x: Array, draw: int) -> Array:
-        model, rows, sizes = self.model, self._sampler.rows(draw), self._sampler.sizes
+        model, rows, sizes = self.model, self.sampler.rows(draw), self.sampler.sizes
         if batch := self._batch:
             model.features.take(rows, 0, batch.features, "clip")
             model.targets.take(rows, 0, batch.targets, "clip")

@@ -31,30 +31,80 @@ def gram_gradient(hessian: Array, linear: Array, x: Array, out: Array) -> None:
             out[j] += x0 * h0[j]
 
 
-@numba.njit(**OPTIONS)
-def rows_gradient(terms: Terms, agent: int, x: Array, out: Array) -> None:
-    scores, columns, entries = terms.scores, terms.columns, terms.entries
-    classes = len(scores)
-    width = len(x) // classes
-    for j in range(len(out)):
-        out[j] = 0.0
-    for row in range(terms.agent_starts[agent], terms.agent_starts[agent + 1]):
-        first, end, target = terms.row_starts[row], terms.row_starts[row + 1], terms.targets[row]
-        for c in range(classes):
+@summing
+def dense_scores(terms: Terms, rows: Array, x: Array) -> None:
+    width = terms.dense.shape[1]
+    for place in range(len(rows)):
+        features = terms.dense[rows[place]]
+        for c in range(terms.scores.shape[1]):
             weights, score = x[c * width :], 0.0
-            for k in range(first, end):
-                score += entries[k] * weights[columns[k]]
-            scores[c] = score
+            for j in range(width):
+                score += features[j] * weights[j]
+            terms.scores[place, c] = score
+
+
+@summing
+def add_dense_rows(terms: Terms, rows: Array, out: Array) -> None:
+    width = terms.dense.shape[1]
+    for place in range(len(rows)):
+        features = terms.dense[rows[place]]
+        for c in range(terms.scores.shape[1]):
+            sums, slope = out[c * width :], terms.scores[place, c]
+            for j in range(width):
+                sums[j] += slope * features[j]
+
+
+@inlined
+def sparse_scores(terms: Terms, rows: Array, x: Array) -> None:
+    classes = terms.scores.shape[1]
+    for c in range(classes):
+        weights = x[c * (len(x) // classes) :]
+        for place in range(len(rows)):
+            row, score = np.uint64(rows[place]), 0.0
+            for k in range(terms.row_starts[row], terms.row_starts[row + np.uint64(1)]):
+                score += terms.entries[k] * weights[terms.columns[k]]
+            terms.scores[place, c] = score
+
+
+@inlined
+def add_sparse_rows(terms: Terms, rows: Array, out: Array) -> None:
+    classes = terms.scores.shape[1]
+    for c in range(classes):
+        sums = out[c * (len(out) // classes) :]
+        for place in range(len(rows)):
+            row, slope = np.uint64(rows[place]), terms.scores[place, c]
+            for k in range(terms.row_starts[row], terms.row_starts[row + np.uint64(1)]):
+                sums[terms.columns[k]] += slope * terms.entries[k]
+
+
+@inlined
+def scores_to_slopes(terms: Terms, rows: Array) -> None:
+    for place in range(len(rows)):
+        scores, target = terms.scores[place], terms.targets[rows[place]]
         if terms.loss == SQUARES:
             scores[0] = squares_slope(scores[0], target[0])
         elif terms.loss == LOGISTIC:
             scores[0] = logistic_slope(scores[0], target[0])
         else:
             softmax_slope(scores, target)
-        for c in range(classes):
-            sums, slope = out[c * width :], terms.scale * scores[c]
-            for k in range(first, end):
-                sums[columns[k]] += slope * entries[k]
+
+
+@numba.njit(**OPTIONS)
+def rows_gradient(terms: Terms, rows: Array, scale: float, x: Array, out: Array) -> None:
+    for j in range(len(out)):
+        out[j] = 0.0
+    for first in range(0, len(rows), len(terms.scores)):
+        some = rows[first : first + len(terms.scores)]
+        if len(terms.dense):
+            dense_scores(terms, some, x)
+            scores_to_slopes(terms, some)
+            add_dense_rows(terms, some, out)
+        else:
+            sparse_scores(terms, some, x)
+            scores_to_slopes(terms, some)
+            add_sparse_rows(terms, some, out)
+    for j in range(len(out)):
+        out[j] *= scale
 
 
 @inlined
@@ -70,14 +120,17 @@ def softmax_slope(scores: Array, target: Array) -> None:
 
 
 @inlined
-def gradient(terms: Terms, agents: int, points: int, dim: int, x: Array, out: Array) -> None:
+def gradient(terms: Terms, rows: Array, shape: tuple[int, int, int], x: Array, out: Array) -> None:
+    """From these `rows` of the data, which are one agent's after another."""
+    agents, points, dim = shape
     for agent in range(agents):
         for point in range(points):
             at = (agent * points + point) * dim
             if terms.loss == GRAM:
                 gram_gradient(terms.hessians[agent], terms.linear[agent, 0], x[at : at + dim], out[at : at + dim])
             else:
-                rows_gradient(terms, agent, x[at : at + dim], out[at : at + dim])
+                own = rows[terms.agent_starts[agent] : terms.agent_starts[agent + 1]]
+                rows_gradient(terms, own, terms.scales[agent], x[at : at + dim], out[at : at + dim])
     rho = terms.rho
     if terms.regularizer == NONCONVEX:
         for j in range(len(x)):

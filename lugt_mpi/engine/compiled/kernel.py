@@ -9,6 +9,7 @@ from numba import types
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine import schedule
 from lugt_mpi.engine.compiled.cache import compile_cached
+from lugt_mpi.engine.compiled.draws import Draws, always, next_draw
 from lugt_mpi.engine.compiled.gradients import gradient
 from lugt_mpi.engine.compiled.native import OPTIONS, call, copy, inlined, summing
 from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, PACK, PROX, SEND, WEIGH
@@ -127,6 +128,7 @@ def _play(
     network: tuple[Array, Array, Array, Array, Array, int],
     sending: tuple[Array, Array, Array],
     terms: Terms,
+    batches: Draws,
     registers: Array,
     bank: int,
     shape: tuple[int, int, int],
@@ -161,7 +163,7 @@ def _play(
                         combine_candidates(registers, instruction, bank, coefficients[at])
                     continue
                 if operation == GRADIENT:
-                    gradient(terms, agents, points, dim, registers[source], registers[target])
+                    gradient(terms, batches.window[next_draw(batches)], shape, registers[source], registers[target])
                     if len(snapshots) > len(fields) and first_row + recorded:
                         lend(registers[source], registers[target], snapshots, first_row + recorded - 1)
                     continue
@@ -201,6 +203,7 @@ def _signature() -> object:
         types.Tuple((ints[:, ::1], ints[:, ::1], ints[::1], reals[:, ::1], reals[::1], word)),
         types.Tuple((ints[:, ::1], ints[::1], reals[:, ::1])),
         numba.typeof(Terms(0, 0, 0.0)),
+        numba.typeof(always(np.empty(0))),
         reals[:, ::1],
         word,
         types.UniTuple(word, 3),

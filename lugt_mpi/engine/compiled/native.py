@@ -1,5 +1,8 @@
 """How the parts of the kernel are compiled, and what all of them use."""
 
+import ctypes
+from collections.abc import Callable
+
 import numba
 from llvmlite import ir
 from numba import types
@@ -11,6 +14,38 @@ from lugt_mpi.base.arrays import Array
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 inlined = numba.njit(forceinline=True, **OPTIONS)
 summing = numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)
+
+Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
+
+
+class Callbacks:
+    """Python functions for the kernel to `call`. An exception cannot pass through it, so it is kept, and gives 1."""
+
+    def __init__(self) -> None:
+        self._alive: list[object] = []
+        self._failures: list[BaseException] = []
+
+    def address_of(self, function: Callable[[int, int], None]) -> int:
+        failures = self._failures
+
+        def guarded(first: int, second: int) -> int:
+            try:
+                function(first, second)
+            except BaseException as error:
+                failures.append(error)
+                return 1
+            return 0
+
+        self._alive.append(callback := Callback(guarded))
+        return address(callback)
+
+    def raise_failure(self) -> None:
+        if self._failures:
+            raise self._failures.pop()
+
+
+def address(function: "ctypes._CFunctionType | ctypes._NamedFuncPointer") -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 @intrinsic

@@ -8,12 +8,14 @@ import numpy as np
 from lugt_mpi.base.arrays import Array, Stream, uniform_rows
 from lugt_mpi.base.errors import InputError, RankError
 from lugt_mpi.engine.compiled import kernel
+from lugt_mpi.engine.compiled.draws import NEXT, always, drawn_by
+from lugt_mpi.engine.compiled.native import Callbacks, address
 from lugt_mpi.engine.compiled.tape import SEND, Tape
 from lugt_mpi.engine.compiled.terms import terms_of
 from lugt_mpi.engine.schedule import COMMUNICATE, RECORD
 from lugt_mpi.engine.stepper import STATE, ArrayStepper
+from lugt_mpi.problems.batches import Minibatches
 
-Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
 STATUS_WORDS = 16  # more than a flag and the status of any MPI take
 NO_RECORDS = np.empty((0, 0, 0, 1, 1))
 AGREEMENT = 1e-9  # of a field's largest entry: rounding stays far below this, and any other rule far above
@@ -31,8 +33,13 @@ class CompiledStepper:
             terms_of(arrays.system.objective, arrays.algorithm.inverse_diagonal),
         )
         self._program = tape.instructions, tape.coefficients, tape.starts, tape.diagonals
-        self._clock = _address(ctypes.CDLL(None).clock_gettime), time.CLOCK_MONOTONIC, np.zeros(2, dtype=np.int64)
-        self._failures: list[BaseException] = []
+        self._clock = address(ctypes.CDLL(None).clock_gettime), time.CLOCK_MONOTONIC, np.zeros(2, dtype=np.int64)
+        self._callbacks, batches = Callbacks(), arrays.system.objective.batches
+        self._batches = (
+            drawn_by(batches.sampler.group, self._callbacks)
+            if isinstance(batches, Minibatches)
+            else always(np.arange(len(self._terms.targets)))
+        )
         self._connect(tape)
 
         state, counts = arrays.arrays(), self.tally.counts()
@@ -70,6 +77,7 @@ class CompiledStepper:
         record = self._recorded[: len(block)], block.reshape(*block.shape[:3], self._shape[1] * self._shape[2]), row
         most = self._most_exchanges * np.count_nonzero(moves[:, 0] >= COMMUNICATE) if self._directs.any() else 0
         stamps = np.full((most, 3), -1.0)  # the channel, the start and the end
+        self._batches.numbers[NEXT] = self.tally.gradients
         began = time.clock_gettime(time.CLOCK_MONOTONIC)
         self._bank = kernel.play(
             moves,
@@ -77,14 +85,14 @@ class CompiledStepper:
             self._network,
             (self._directs, self._answer, stamps),
             self._terms,
+            self._batches,
             self._registers,
             self._bank,
             self._shape,
             (*record, seconds),
             self._clock,
         )
-        if self._failures:
-            raise self._failures.pop()
+        self._callbacks.raise_failure()
         for index, channel in enumerate(self._channels if most else ()):
             channel.stamps.frombytes(stamps[:, 1:].compress(stamps[:, 0] == index, axis=0).tobytes())
         return seconds - began
@@ -105,6 +113,7 @@ class CompiledStepper:
             self.tally.reset()
             arrays.play(np.array([[move, 1]]), NO_RECORDS, 0)
             costs[move] = self.tally.counts()
+            self.tally.reset()
             self._run(np.array([[move, 1]]), NO_RECORDS, 0)
             for expected, found in zip(arrays.arrays().values(), self.arrays().values(), strict=True):
                 size = max(np.abs(expected).max(), scale.max())
@@ -123,19 +132,13 @@ class CompiledStepper:
         self._most_exchanges = max(
             np.count_nonzero(each == SEND) for each in np.split(tape.instructions[:, 0], tape.starts)
         )
-        self._answer, failures = np.zeros(STATUS_WORDS, np.int64), self._failures
+        self._answer = np.zeros(STATUS_WORDS, np.int64)
 
-        def send(channel: int, stage: int) -> int:
-            try:
-                if stage == kernel.FAILED:
-                    raise RankError("MPI reported an error in an exchange with the neighbours")
-                (sends[channel] if stage == kernel.UNSENT else directs[channel].wait)()  # type: ignore[misc, union-attr]
-            except BaseException as error:  # it cannot pass through the kernel
-                failures.append(error)
-                return 1
-            return 0
+        def send(channel: int, stage: int) -> None:
+            if stage == kernel.FAILED:
+                raise RankError("MPI reported an error in an exchange with the neighbours")
+            (sends[channel] if stage == kernel.UNSENT else directs[channel].wait)()  # type: ignore[misc, union-attr]
 
-        self._callback = Callback(send)
         offsets = np.cumsum([0, *(len(share.columns) for share in shares)])
         table = [(*each, bool(sends[index])) for index, each in enumerate(tape.channels)]
         self._network = (
@@ -144,9 +147,5 @@ class CompiledStepper:
             np.concatenate([share.columns for share in shares]),
             np.ascontiguousarray(np.hstack([share.weights for share in shares])),
             stack,
-            _address(self._callback),
+            self._callbacks.address_of(send),
         )
-
-
-def _address(function: "ctypes._CFunctionType | ctypes._NamedFuncPointer") -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -16,6 +16,7 @@ from lugt_mpi.engine.oracle import Oracle
 from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL
 from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.gossip import Exchange
+from lugt_mpi.methods.wrappers import SVRG
 
 # An instruction is (operation, target, three sources, channel, slot). Unused registers are −1.
 COMBINE, WEIGH, GRADIENT, PROX, PACK, SEND, MIX = range(7)
@@ -154,6 +155,8 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
     """Raises InputError, with the reason, for a method that no tape can stand for."""
     if algorithm.compression or algorithm.faults:
         raise InputError("compression, lost messages and absent agents run in NumPy")
+    if any(isinstance(wrapper, SVRG) for wrapper in algorithm.wrappers):
+        raise InputError("variance reduction runs in NumPy")
     reasons = [impurity(algorithm.method, ("local", "communicate"))]
     reasons += [impurity(wrapper, ("grad", "mix")) for wrapper in algorithm.wrappers]
     if reason := next(filter(None, reasons), None):

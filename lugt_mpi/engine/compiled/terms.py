@@ -7,6 +7,7 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array, is_sparse
 from lugt_mpi.base.errors import InputError
+from lugt_mpi.problems.batches import Minibatches
 from lugt_mpi.problems.linear import LinearModel
 from lugt_mpi.problems.objective import Objective
 from lugt_mpi.problems.proximal import Shrinkage
@@ -16,7 +17,9 @@ GRAM, SQUARES, LOGISTIC, SOFTMAX = range(4)
 LOSS_CODES = {"least-squares": SQUARES, "logistic": LOGISTIC, "softmax": SOFTMAX}
 NONE, NONCONVEX, L2 = range(3)
 REGULARIZER_CODES = {"none": NONE, "nonconvex": NONCONVEX, "l2": L2}
-LARGEST_DENSE = 8000  # entries of an agent's rows; past this BLAS is quicker than the kernel
+LARGEST_DENSE = 8000  # products for an agent's scores; past this, BLAS is quicker than the kernel at many classes
+FEW_CLASSES = 3
+ROWS_AT_ONCE = 32  # so that they are still in the cache when their slopes are known
 MANY_ENTRIES = 10_000  # on a rank; past this, reading the rows costs more than calling NumPy
 
 
@@ -24,15 +27,16 @@ class Terms(NamedTuple):
     loss: int
     regularizer: int
     rho: float
-    scale: float = 1.0
     hessians: Array = np.empty((0, 0, 0))
     linear: Array = np.empty((0, 0, 0))
-    agent_starts: Array = np.empty(0, dtype=np.int64)
+    agent_starts: Array = np.empty(0, dtype=np.int64)  # among the rows that one gradient reads
+    scales: Array = np.empty(0)
+    dense: Array = np.empty((0, 0))  # the rows, unless the next three have them
     row_starts: Array = np.empty(0, dtype=np.uint64)  # unsigned indices need no check for a negative one
     columns: Array = np.empty(0, dtype=np.uint32)
     entries: Array = np.empty(0)
     targets: Array = np.empty((0, 0))
-    scores: Array = np.empty(0)  # room for one row's
+    scores: Array = np.empty((0, 0))  # room for those of some rows
     l1: Array = np.empty(0)  # for each variable, over the preconditioner
     low: float = -math.inf
     high: float = math.inf
@@ -40,16 +44,18 @@ class Terms(NamedTuple):
 
 def require_compilable(objective: Objective, points: int) -> None:
     term = objective.term
-    if objective.batches or not isinstance(term, Quadratic | LinearModel):
-        raise InputError("minibatches and your own objectives run in NumPy")
+    if not isinstance(term, Quadratic | LinearModel):
+        raise InputError("your own objectives and models run in NumPy")
     if isinstance(objective.proximal, Shrinkage) and math.isfinite(objective.proximal.radius):
         raise InputError("the projection onto a ball runs in NumPy")
     if isinstance(term, Quadratic):
         return
-    if points > 2 and term.features.size > MANY_ENTRIES:
-        raise InputError("SciPy takes all the candidates through the rows in one pass")
-    if not is_sparse(term.features) and term.features.size * term.classes > LARGEST_DENSE * term.agents:
-        raise InputError("dense rows of this size are quicker in NumPy")
+    entries = term.features.size * _counts(objective, term).sum() / max(1, len(term.targets))
+    if points > 2 and entries > MANY_ENTRIES:
+        raise InputError("NumPy takes all the candidates through the rows in one pass")
+    is_large = entries * term.classes > LARGEST_DENSE * term.agents
+    if is_large and term.classes > FEW_CLASSES and not is_sparse(term.features):
+        raise InputError("dense rows of this size and with so many classes are quicker in NumPy")
 
 
 def terms_of(objective: Objective, inverse_diagonal: Array | None) -> Terms:
@@ -64,19 +70,28 @@ def _smooth_terms(objective: Objective) -> Terms:
     term, regularizer = objective.term, REGULARIZER_CODES[objective.regularizer.name]
     if isinstance(term, Quadratic):
         return Terms(GRAM, regularizer, objective.rho, hessians=term.hessians, linear=term.linear)
-    from scipy import sparse
-
     assert isinstance(term, LinearModel)
-    rows = sparse.csr_array(term.features)
-    return Terms(
+    counts, rows = _counts(objective, term), term.features
+    terms = Terms(
         LOSS_CODES[term.loss.name],
         regularizer,
         objective.rho,
-        float(term.scale),
-        agent_starts=term.starts.astype(np.int64),
-        row_starts=rows.indptr.astype(np.uint64),
-        columns=rows.indices.astype(np.uint32),
-        entries=np.require(rows.data, float, ["C", "W"]),
-        targets=np.require(term.targets, float, ["C", "W"]),
-        scores=np.empty(term.classes),
+        agent_starts=np.cumsum([0, *counts]),
+        scales=term.scale * (term.counts / np.maximum(counts, 1)),
+        targets=_plain(term.targets),
+        scores=np.empty((ROWS_AT_ONCE, term.classes)),
     )
+    if not is_sparse(rows):
+        return terms._replace(dense=_plain(rows))
+    return terms._replace(
+        row_starts=rows.indptr.astype(np.uint64), columns=rows.indices.astype(np.uint32), entries=_plain(rows.data)
+    )
+
+
+def _counts(objective: Objective, model: LinearModel) -> Array:
+    """Of the rows that each agent reads for a gradient."""
+    return objective.batches.sampler.sizes if isinstance(objective.batches, Minibatches) else model.counts
+
+
+def _plain(numbers: Array) -> Array:
+    return np.require(numbers, float, ["C", "W"])
