@@ -49,11 +49,6 @@ class Mixer:
         product: Array = self._matrix(layer, slot).dot(stack.reshape(len(stack), -1))
         return product.reshape(len(product), *stack.shape[1:])
 
-    def row_sum(self, layer: int) -> int:
-        """0 for exact gossip's Laplacians, and 1 for any matrix that averages or swaps."""
-        share = self._wires.layers.each[layer].share
-        return round(float(share.weights[0, : share.starts[1]].sum()))
-
     def rows_of(self, layer: int, arrays: Sequence[Array]) -> range:
         """The numbers of this rank's agents, or of their arcs."""
         own_rows = self._require_rows(layer, arrays)

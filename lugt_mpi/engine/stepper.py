@@ -11,7 +11,7 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.memory import make_room
 from lugt_mpi.engine.algorithm import Algorithm
 from lugt_mpi.engine.calls import Memories, Progress, calls_of
-from lugt_mpi.engine.compression import Compressed
+from lugt_mpi.engine.compression import CodedMixer, Compressed
 from lugt_mpi.engine.decay import FallingStep
 from lugt_mpi.engine.figures import MARK_WIDTH, Tally
 from lugt_mpi.engine.lossy import Lossy
@@ -128,7 +128,8 @@ class ArrayStepper:
         self._local, self._communicate = falling(self._method.local), falling(self._method.communicate)
         self._lossy = lossy = Lossy(faults, system, self._mixer, progress, memories) if faults else None
         if algorithm.compression:
-            exchange = Compressed(algorithm.compression, self._mixer, system, progress, memories).exchange
+            send = CodedMixer(algorithm.compression.codec, self._mixer, system.seed, progress)
+            exchange = Compressed(algorithm.compression, send, system, progress, memories).exchange
         if lossy:
             exchange, first = lossy.exchange, self._method.communicates is Communicates.FIRST
             self._local = lossy.without_the_absent(self._local, False, first)
