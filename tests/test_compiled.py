@@ -56,6 +56,21 @@ def test_minibatches_compile_to_the_same_iterates(problem, sampling, form):
     assert_same_both_ways(data=data, problem=problem, step_size=0.02, rounds=25, **options)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"compress": f"quantize:{bits}", "dim": dim} for bits, dim in ((2, 7), (4, 1), (5, 129), (16, 300))),
+        {"compress": "quantize:4", "method": "led", "consensus_step": 0.5},
+        {"compress": "quantize:4", "method": "diging", "topology": "one-peer-exponential"},
+        {"compress": "quantize:4", "method": "k-gt", "batch_size": 4},
+        {"compress": "quantize:16", "gossip": "exact", "rounds": 4},
+    ],
+    ids=str,
+)
+def test_quantized_messages_compile_to_the_same_iterates_and_bytes(options):
+    assert_same_both_ways(**SMALL | options)
+
+
 def test_it_turns_itself_on_only_for_a_long_job():
     assert solve().record["compiled"]["from_round"] is None
     assert solve(**{**SMALL, "rounds": 30_000}).record["compiled"]["from_round"] == 0

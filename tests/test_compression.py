@@ -120,10 +120,18 @@ def test_the_tracker_keeps_its_mean_under_the_coarsest_compressor():
 
 
 @pytest.mark.parametrize(
-    ("method", "compress"), [("lu-gt", "stochastic:3"), ("led", "random-k:4"), ("admm", "float16")]
+    ("method", "compress", "jit"),
+    [
+        ("lu-gt", "stochastic:3", "off"),
+        ("led", "random-k:4", "off"),
+        ("admm", "float16", "off"),
+        ("lu-gt", "quantize:4", "on"),
+        ("k-gt", "quantize:5", "on"),
+    ],
 )
-def test_a_run_resumes_bit_for_bit(here, stop_after, method, compress):
+def test_a_run_resumes_bit_for_bit(here, stop_after, method, compress, jit):
     options = {**PROBLEM, "method": method, "compress": compress, "step_size": 0.01, "rounds": 12, "no_plot": True}
+    options["jit"] = jit
     solve(DATA, out="whole", **options)
     stop_after(6)
     assert solve(DATA, out="parts", **options).status == "interrupted"

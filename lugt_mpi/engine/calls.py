@@ -34,6 +34,10 @@ class Progress:
         """What `init` mixes has nothing to do with what the steps do."""
         return "step" if self.tally.iteration else "init"
 
+    def forget_calls(self) -> None:
+        """Between steps, since the tally may have been set back."""
+        self._latest.clear()
+
     def next_call(self, kind: str) -> int:
         iteration, call = self._latest.get(kind, (-1, 0))
         call = call + 1 if iteration == self.tally.iteration else 0
@@ -51,11 +55,16 @@ class Memories:
         return self._each.setdefault(owner, {})
 
     def items(self) -> Iterator[tuple[str, Array]]:
-        return ((f"{owner}.{key}", value) for owner, memory in self._each.items() for key, value in memory.items())
+        for owner, memory in self._each.items():
+            yield from ((memory_name(owner, key), value) for key, value in memory.items())
 
     def restore(self, name: str, value: Array) -> None:
         owner, _, key = name.partition(".")
         self.of(owner)[key] = value
+
+
+def memory_name(owner: str, key: str) -> str:
+    return f"{owner}.{key}"
 
 
 class GradCall:

@@ -53,11 +53,13 @@ class ArrayStepper:
         self.state: Any = None  # the method's own named tuple
         self.recorded: list[int] = []
         self.rehearsed_shapes: dict[str, tuple[int, ...]] = {}  # of `arrays` after a step, which `init` may not show
+        self._progress = Progress(self.tally)
         self._mixer = Mixer(system.group, wires, system.objective.start.dtype, self.tally)
         self.oracle = Oracle(system, self.tally, algorithm.inverse_diagonal)
 
     def begin(self) -> None:
         self.tally.reset()
+        self._progress.forget_calls()
         self._method = copy.copy(self.algorithm.method)  # whatever it keeps on itself starts afresh too
         self._memories = Memories()
         self._connect()
@@ -84,6 +86,7 @@ class ArrayStepper:
         local, communicate, grad, clock = self._local, self._communicate, self._grad, time.perf_counter
         state, tally, began, marks = self.state, self.tally, clock(), []
         self.state = None  # or the state of this moment would stay in memory until the last move
+        self._progress.forget_calls()
         targets = list(zip(self.recorded, block.swapaxes(1, 2), strict=False))
         lends = len(block) > len(targets)  # its gradients, to the monitor
         self.oracle.record = block[:, :, row - 1] if lends and row else None
@@ -121,7 +124,7 @@ class ArrayStepper:
 
     def _connect(self) -> None:
         """Put the features between the method and the oracle and the network."""
-        system, algorithm, memories, progress = self.system, self.algorithm, self._memories, Progress(self.tally)
+        system, algorithm, memories, progress = self.system, self.algorithm, self._memories, self._progress
         faults = algorithm.faults
         exchange: Exchange = self._mixer.exchange
         falling = FallingStep(self._method, algorithm.decay, self.tally).applied_to

@@ -34,6 +34,8 @@ def test_iterates_match_the_peers(case, method, names):
     "options",
     [
         {"compress": "stochastic:3"},
+        {"compress": "quantize:5", "batch_size": 2, "jit": "on"},
+        {"compress": "quantize:4", "agents": 7, "data": None, "step_size": 1e-4, "jit": "on"},
         {"compress": "top-k:2", "method": "diging"},
         {"compress": "random-k:2", "method": "led"},
         {"compress": "stochastic:6", "method": "lt-admm"},

@@ -12,9 +12,11 @@ from lugt_mpi.engine.compiled.cache import compile_cached
 from lugt_mpi.engine.compiled.draws import Draws, always, next_draw
 from lugt_mpi.engine.compiled.gradients import gradient
 from lugt_mpi.engine.compiled.native import OPTIONS, call, copy, inlined, summing
-from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, PACK, PROX, SEND, WEIGH
+from lugt_mpi.engine.compiled.quantizer import Quantizer, decode, encode
+from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, KEEP, PACK, PROX, RECALL, SEND, UNPACK, WEIGH
 from lugt_mpi.engine.compiled.terms import Terms
 from lugt_mpi.engine.schedule import RECORD
+from lugt_mpi.network import codecs
 from lugt_mpi.problems import formulas
 
 DONE, UNSENT, WAITING, FAILED = range(4)  # how far an exchange has come when the kernel calls back
@@ -129,6 +131,8 @@ def _play(
     sending: tuple[Array, Array, Array],
     terms: Terms,
     batches: Draws,
+    quantizer: Quantizer,
+    memories: Array,
     registers: Array,
     bank: int,
     shape: tuple[int, int, int],
@@ -174,11 +178,23 @@ def _play(
                 if operation == WEIGH:
                     weigh(registers[source], diagonals[slot], registers[target])
                     continue
-                layer, stride = channels[channel, 0], channels[channel, 1] * width
+                if operation == RECALL:
+                    copy(memories[slot], registers[target], agents * width)
+                    continue
+                if operation == KEEP:
+                    copy(registers[source], memories[slot], agents * width)
+                    continue
+                layer, count = channels[channel, 0], channels[channel, 1]
+                stride = count * width
                 if operation == PACK:
                     for agent in range(agents):
                         copy(registers[source, agent * width :], stack[agent * stride + slot * width :], width)
+                elif operation == UNPACK:
+                    for agent in range(agents):
+                        copy(stack[agent * stride + slot * width :], registers[target, agent * width :], width)
                 elif operation == SEND:
+                    if quantizer.bits:
+                        encode(quantizer, stack, agents * count * points, dim)
                     stage, is_direct = UNSENT if channels[channel, 2] else DONE, directs[channel, 0] != 0
                     if is_direct:
                         stamps[sent, 0], stamps[sent, 1] = channel, seconds_now(clock)
@@ -188,6 +204,8 @@ def _play(
                     if is_direct:
                         stamps[sent, 2] = seconds_now(clock)
                         sent += 1
+                    if quantizer.bits:
+                        decode(quantizer, stack, channels[channel, 3] * count * points, dim)
                 else:
                     matrix = weights[slot % len(weights)]
                     mix(row_starts[layer], columns, matrix, stack[slot * width :], stride, width, registers[target])
@@ -204,6 +222,8 @@ def _signature() -> object:
         types.Tuple((ints[:, ::1], ints[::1], reals[:, ::1])),
         numba.typeof(Terms(0, 0, 0.0)),
         numba.typeof(always(np.empty(0))),
+        numba.typeof(Quantizer()),
+        reals[:, ::1],
         reals[:, ::1],
         word,
         types.UniTuple(word, 3),
@@ -212,5 +232,6 @@ def _signature() -> object:
     )
 
 
-SOURCES = [Path(formulas.__file__), Path(schedule.__file__), *sorted(Path(__file__).parent.glob("*.py"))]
+SOURCES = [Path(str(module.__file__)) for module in (formulas, schedule, codecs)]
+SOURCES += sorted(Path(__file__).parent.glob("*.py"))
 play = compile_cached(_play, _signature(), SOURCES, **OPTIONS)

@@ -5,15 +5,18 @@ import time
 
 import numpy as np
 
-from lugt_mpi.base.arrays import Array, Stream, uniform_rows
+from lugt_mpi.base.arrays import Array, Stream, random_stream
 from lugt_mpi.base.errors import InputError, RankError
 from lugt_mpi.engine.compiled import kernel
 from lugt_mpi.engine.compiled.draws import NEXT, always, drawn_by
 from lugt_mpi.engine.compiled.native import Callbacks, address
+from lugt_mpi.engine.compiled.quantizer import Quantizer
 from lugt_mpi.engine.compiled.tape import SEND, Tape
 from lugt_mpi.engine.compiled.terms import terms_of
+from lugt_mpi.engine.compression import Compression
 from lugt_mpi.engine.schedule import COMMUNICATE, RECORD
-from lugt_mpi.engine.stepper import STATE, ArrayStepper
+from lugt_mpi.engine.stepper import MEMORY, STATE, ArrayStepper
+from lugt_mpi.network.codecs import Quantize
 from lugt_mpi.problems.batches import Minibatches
 
 STATUS_WORDS = 16  # more than a flag and the status of any MPI take
@@ -40,9 +43,15 @@ class CompiledStepper:
             if isinstance(batches, Minibatches)
             else always(np.arange(len(self._terms.targets)))
         )
-        self._connect(tape)
+        self._connect(tape, arrays.algorithm.compression)
+        self._memories = np.zeros((len(tape.memories), arrays.state.x.size))
+        self._remembered = {
+            MEMORY + name: vector.reshape(self._shape)
+            for name, vector in zip(tape.memories, self._memories, strict=True)
+        }
 
-        state, counts = arrays.arrays(), self.tally.counts()
+        state = {name: np.zeros_like(array) for name, array in self._remembered.items()} | arrays.arrays()
+        counts = self.tally.counts()
         try:
             self._costs = self._prove(tape, arrays)
         finally:
@@ -50,6 +59,8 @@ class CompiledStepper:
             self.tally.reset(counts)
             self.wires.forget()
         self.restore(state)
+        # What `init` left in the wrappers' memories belongs in a checkpoint, though no step reads it.
+        self._remembered |= {name: array for name, array in state.items() if name not in self.arrays()}
 
     def begin(self) -> None:
         raise NotImplementedError("a run begins in NumPy")
@@ -65,7 +76,8 @@ class CompiledStepper:
 
     def arrays(self) -> dict[str, Array]:
         held = self._registers[self._bank :: 2]
-        return {name: vector.reshape(self._shape) for name, vector in zip(self._names, held, strict=False)}
+        state = {name: vector.reshape(self._shape) for name, vector in zip(self._names, held, strict=False)}
+        return state | self._remembered
 
     def restore(self, arrays: dict[str, Array]) -> None:
         for name, register in self.arrays().items():
@@ -86,6 +98,8 @@ class CompiledStepper:
             (self._directs, self._answer, stamps),
             self._terms,
             self._batches,
+            self._quantizer,
+            self._memories,
             self._registers,
             self._bank,
             self._shape,
@@ -99,14 +113,9 @@ class CompiledStepper:
 
     def _prove(self, tape: Tape, arrays: ArrayStepper) -> Array:
         """Play each move both ways from a random state, and return what NumPy's counted."""
-        system, (_, points, dim) = arrays.system, self._shape
-        scale = np.maximum(np.abs(arrays.state.x), 1e-3)
-        arrays.restore(
-            {
-                name: scale * uniform_rows(0, Stream.PROBE, (field,), system.own, points * dim).reshape(self._shape)
-                for field, name in enumerate(self._names)
-            }
-        )
+        system, scale = arrays.system, np.maximum(np.abs(arrays.state.x).max(axis=0), 1e-3)
+        random = random_stream(0, Stream.PROBE, system.own.start)
+        arrays.restore({name: scale * random.random(array.shape) for name, array in self.arrays().items()})
         costs, agrees = np.zeros((len(tape.starts) - 1, len(self.tally.counts())), dtype=np.int64), True
         for move in np.flatnonzero(np.diff(tape.starts)):
             self.restore(arrays.arrays())
@@ -115,18 +124,25 @@ class CompiledStepper:
             costs[move] = self.tally.counts()
             self.tally.reset()
             self._run(np.array([[move, 1]]), NO_RECORDS, 0)
-            for expected, found in zip(arrays.arrays().values(), self.arrays().values(), strict=True):
-                size = max(np.abs(expected).max(), scale.max())
-                agrees &= not (np.abs(found - expected) > AGREEMENT * size).any()
+            expected = arrays.arrays()
+            for name, found in self.arrays().items():
+                size = max(np.abs(expected[name]).max(), scale.max())
+                agrees &= not (np.abs(found - expected[name]) > AGREEMENT * size).any()
         if not system.group.combine(agrees, all):
             raise InputError("the method's tape does not take the steps that it takes in NumPy")
         return costs
 
-    def _connect(self, tape: Tape) -> None:
+    def _connect(self, tape: Tape, compression: Compression | None) -> None:
         """One exchange is under way at a time, so all channels share one stack."""
-        shares, width = [layer.share for layer in self.wires.layers.each], self._shape[1] * self._shape[2]
-        stack = np.zeros(width * max((shares[layer].stack_rows * count for layer, count in tape.channels), default=0))
-        self._channels = [self.wires.open(layer, count * width, storage=stack) for layer, count in tape.channels]
+        shares, (_, points, dim) = [layer.share for layer in self.wires.layers.each], self._shape
+        vectors = points * max((shares[layer].stack_rows * count for layer, count in tape.channels), default=0)
+        stack, self._quantizer = np.zeros(vectors * dim), Quantizer()
+        sent, size = stack, dim
+        if compression and isinstance(compression.codec, Quantize):
+            _, size, sent = self._quantizer = Quantizer.of(compression.codec.bits, dim, vectors)
+        self._channels = [
+            self.wires.open(layer, count * points * size, sent.dtype, sent) for layer, count in tape.channels
+        ]
         sends, directs = [each.timed() for each in self._channels], [each.direct() for each in self._channels]
         self._directs = np.array([each[:-1] if each else [0] * 6 for each in directs], dtype=np.int64).reshape(-1, 6)
         self._most_exchanges = max(
@@ -140,9 +156,12 @@ class CompiledStepper:
             (sends[channel] if stage == kernel.UNSENT else directs[channel].wait)()  # type: ignore[misc, union-attr]
 
         offsets = np.cumsum([0, *(len(share.columns) for share in shares)])
-        table = [(*each, bool(sends[index])) for index, each in enumerate(tape.channels)]
+        table = [
+            (layer, count, bool(sends[index]), shares[layer].stack_rows)
+            for index, (layer, count) in enumerate(tape.channels)
+        ]
         self._network = (
-            np.array(table, dtype=np.int64).reshape(-1, 3),
+            np.array(table, dtype=np.int64).reshape(-1, 4),
             np.array([share.starts + offset for share, offset in zip(shares, offsets, strict=False)]),
             np.concatenate([share.columns for share in shares]),
             np.ascontiguousarray(np.hstack([share.weights for share in shares])),

@@ -3,26 +3,30 @@
 import copy
 from collections.abc import Sequence
 from numbers import Real
-from typing import NamedTuple, NoReturn, TypeAlias, cast
+from typing import NamedTuple, NoReturn, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.algorithm import Algorithm
-from lugt_mpi.engine.calls import Memories, calls_of
+from lugt_mpi.engine.calls import Memories, Progress, calls_of, memory_name
 from lugt_mpi.engine.compiled.purity import impurity
+from lugt_mpi.engine.compression import CodedExchange, Compressed
+from lugt_mpi.engine.figures import Tally
 from lugt_mpi.engine.oracle import Oracle
 from lugt_mpi.engine.schedule import COMMUNICATE, LOCAL
 from lugt_mpi.engine.system import System
 from lugt_mpi.graphs.gossip import Exchange
 from lugt_mpi.methods.wrappers import SVRG
+from lugt_mpi.network.codecs import Quantize
 
 # An instruction is (operation, target, three sources, channel, slot). Unused registers are −1.
-COMBINE, WEIGH, GRADIENT, PROX, PACK, SEND, MIX = range(7)
+COMBINE, WEIGH, GRADIENT, PROX, PACK, SEND, MIX, UNPACK, RECALL, KEEP = range(10)
 TERMS = 3  # in one pass over the vectors; few rules add more at a time
 NOT_LINEAR = "the method is not linear in its state and gradients"
 
+T = TypeVar("T")
 Coefficient: TypeAlias = float | Array  # a column, in a search
 
 
@@ -34,6 +38,7 @@ class Tape(NamedTuple):
     starts: Array  # the instructions of move k lie between starts[k] and starts[k + 1]
     diagonals: Array  # WEIGH multiplies by the row that its slot names
     channels: list[tuple[int, int]]  # layer, and number of vectors
+    memories: list[str]  # the vectors that RECALL and KEEP name by their slot
     registers: int
 
 
@@ -45,9 +50,13 @@ class Symbol:
     def __init__(self, recorder: "Recorder", terms: dict[int, Coefficient]) -> None:
         self._recorder, self.terms = recorder, terms
 
-    def __add__(self, other: "Symbol") -> "Symbol":
+    def __add__(self, other: "Symbol | int") -> "Symbol":
+        if not isinstance(other, Symbol):
+            return self if isinstance(other, int) and not other else NotImplemented
         names = self.terms | other.terms
         return Symbol(self._recorder, {name: self.terms.get(name, 0) + other.terms.get(name, 0) for name in names})
+
+    __radd__ = __add__
 
     def __mul__(self, factor: Coefficient) -> "Symbol":
         if isinstance(factor, np.ndarray) and factor.ndim == 1:
@@ -64,7 +73,7 @@ class Symbol:
     def __neg__(self) -> "Symbol":
         return self * -1
 
-    def __sub__(self, other: "Symbol") -> "Symbol":
+    def __sub__(self, other: "Symbol | int") -> "Symbol":
         return self + -other
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
@@ -83,12 +92,19 @@ class Instruction(NamedTuple):
     slot: int = 0
 
 
+class Names(NamedTuple):
+    """What the instructions of all the moves refer to by a number."""
+
+    channels: list[tuple[int, int]]
+    diagonals: list[Array]
+    memories: list[str]
+
+
 class Recorder:
     """The instructions of one step. Values are numbered in the order in which they arise."""
 
-    def __init__(self, fields: int, channels: list[tuple[int, int]], diagonals: list[Array], has_prox: bool) -> None:
-        self._fields, self._values, self._channels, self._diagonals = fields, fields, channels, diagonals
-        self._has_prox = has_prox
+    def __init__(self, fields: int, names: Names, has_prox: bool) -> None:
+        self._fields, self._values, self._names, self._has_prox = fields, fields, names, has_prox
         self._code: list[Instruction] = []
         self.inputs = [Symbol(self, {field: 1}) for field in range(fields)]
 
@@ -99,19 +115,29 @@ class Recorder:
         return self._result(Instruction(PROX, sources=(self._value(x),), coefficients=(step,))) if self._has_prox else x
 
     def weigh(self, x: Symbol, diagonal: Array) -> Symbol:
-        if not any(diagonal is known for known in self._diagonals):
-            self._diagonals.append(diagonal)
-        slot = [known is diagonal for known in self._diagonals].index(True)
+        if not any(diagonal is known for known in self._names.diagonals):
+            self._names.diagonals.append(diagonal)
+        slot = [known is diagonal for known in self._names.diagonals].index(True)
         return self._result(Instruction(WEIGH, sources=(self._value(x),), slot=slot))
 
     def exchange(self, layer: int, vectors: Sequence[Symbol]) -> list[Symbol]:
-        if (layer, len(vectors)) not in self._channels:
-            self._channels.append((layer, len(vectors)))
-        channel = self._channels.index((layer, len(vectors)))
+        channel = _place(self._names.channels, (layer, len(vectors)))
         for slot, value in enumerate([self._value(vector) for vector in vectors]):
             self._code.append(Instruction(PACK, sources=(value,), channel=channel, slot=slot))
         self._code.append(Instruction(SEND, channel=channel))
         return [self._result(Instruction(MIX, channel=channel, slot=slot)) for slot in range(len(vectors))]
+
+    def coded_exchange(self, layer: int, vectors: Sequence[Symbol]) -> list[tuple[Symbol, Symbol]]:
+        """With a quantizer, SEND leaves in the stack what the messages decode to."""
+        weighed, channel = self.exchange(layer, vectors), _place(self._names.channels, (layer, len(vectors)))
+        sent = [self._result(Instruction(UNPACK, channel=channel, slot=slot)) for slot in range(len(vectors))]
+        return list(zip(sent, weighed, strict=True))
+
+    def recall(self, name: str) -> Symbol:
+        return self._result(Instruction(RECALL, slot=_place(self._names.memories, name)))
+
+    def keep(self, name: str, x: Symbol) -> None:
+        self._code.append(Instruction(KEEP, sources=(self._value(x),), slot=_place(self._names.memories, name)))
 
     def finish(self, state: Sequence[Symbol]) -> list[Instruction]:
         """Give each value a register, reusing those of values that are no longer needed."""
@@ -151,10 +177,35 @@ class Recorder:
         return self._values - 1
 
 
+class TracedMemory(NamedTuple):
+    """Stands for both `Memories` and one owner's `Memory`. What has not been kept yet is 0."""
+
+    recorder: Recorder
+    owner: str = ""
+
+    def of(self, owner: str) -> "TracedMemory":
+        return self._replace(owner=owner)
+
+    def get(self, key: str, _zero: int) -> Symbol:
+        return self.recorder.recall(memory_name(self.owner, key))
+
+    def __setitem__(self, key: str, x: Symbol) -> None:
+        self.recorder.keep(memory_name(self.owner, key), x)
+
+
+def _place(known: list[T], item: T) -> int:
+    if item not in known:
+        known.append(item)
+    return known.index(item)
+
+
 def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tape:
     """Raises InputError, with the reason, for a method that no tape can stand for."""
-    if algorithm.compression or algorithm.faults:
-        raise InputError("compression, lost messages and absent agents run in NumPy")
+    compression = algorithm.compression
+    if compression and not (isinstance(compression.codec, Quantize) and not compression.codec.stochastic):
+        raise InputError("every compressor but quantize runs in NumPy")
+    if algorithm.faults:
+        raise InputError("lost messages and absent agents run in NumPy")
     if any(isinstance(wrapper, SVRG) for wrapper in algorithm.wrappers):
         raise InputError("variance reduction runs in NumPy")
     reasons = [impurity(algorithm.method, ("local", "communicate"))]
@@ -164,13 +215,14 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
     if len({np.shape(vector) for vector in state}) > 1:
         raise InputError("the method's state is not all shaped like x")
 
-    method = copy.copy(algorithm.method)
-    channels: list[tuple[int, int]] = []
-    diagonals: list[Array] = []
+    method, names = copy.copy(algorithm.method), Names([], [], [])
 
     def record(move: int) -> list[Instruction]:
-        recorder = Recorder(len(state), channels, diagonals, bool(system.objective.proximal))
+        recorder = Recorder(len(state), names, bool(system.objective.proximal))
         oracle, exchange = cast(Oracle, recorder), cast(Exchange, recorder.exchange)
+        if compression:
+            send, memories = cast(CodedExchange, recorder.coded_exchange), cast(Memories, TracedMemory(recorder))
+            exchange = Compressed(compression, send, system, Progress(Tally(iteration=1)), memories).exchange
         grad, mixes = calls_of(system, algorithm.wrappers, oracle, exchange, None, Memories())
         symbols = type(state)(*recorder.inputs)  # type: ignore[arg-type]
         if move == LOCAL:
@@ -181,7 +233,7 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
     try:
         programs = [[], record(LOCAL) if takes_local_steps else []]
         programs += [record(COMMUNICATE + phase) for phase in range(len(system.layers.phases))]
-        rows = np.array([np.broadcast_to(diagonal, system.objective.term.dim) for diagonal in diagonals], dtype=float)
+        rows = np.array([np.broadcast_to(each, system.objective.term.dim) for each in names.diagonals], dtype=float)
     except (TypeError, AttributeError, ValueError):
         raise InputError(NOT_LINEAR) from None
 
@@ -196,4 +248,5 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
     if algorithm.points > 1:
         coefficients = np.repeat(coefficients, system.objective.term.dim, axis=2)
     starts, registers = np.cumsum([0, *map(len, programs)]), (int(instructions[:, 1].max()) | 1) + 1
-    return Tape(instructions, coefficients, starts, rows.reshape(-1, system.objective.term.dim), channels, registers)
+    diagonals = rows.reshape(-1, system.objective.term.dim)
+    return Tape(instructions, coefficients, starts, diagonals, names.channels, names.memories, registers)
