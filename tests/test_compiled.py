@@ -24,6 +24,7 @@ def assert_same_both_ways(**options):
     assert_allclose(compiled.x, arrays.x, rtol=0, atol=1e-12)
     for column in arrays.history.keys() - {"seconds"}:
         assert_allclose(compiled.history[column], arrays.history[column], rtol=1e-9, atol=1e-12)
+    return arrays, compiled
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in ("newton", "admm", "lt-admm")])
@@ -69,6 +70,34 @@ def test_minibatches_compile_to_the_same_iterates(problem, sampling, form):
 )
 def test_quantized_messages_compile_to_the_same_iterates_and_bytes(options):
     assert_same_both_ways(**SMALL | options)
+
+
+@pytest.mark.parametrize("method", ["lu-gt", "diging", "next", "k-gt", "led", "extra", "scaffnew", "momentum-tracking"])
+def test_lost_messages_compile_to_the_same_iterates_and_counts(method, monkeypatch):
+    monkeypatch.setattr("lugt_mpi.network.faults.COINS_AT_ONCE", 50)
+    options = SMALL | {"method": method, "loss": 0.3, "every_iteration": True}
+    arrays, compiled = assert_same_both_ways(**options)
+    assert compiled.record["faults"] == arrays.record["faults"]
+
+
+@pytest.mark.parametrize("feature", [{"loss": 0.2}, {"compress": "quantize:4"}, {"batch_size": 4}], ids=str)
+def test_a_compiled_search_finds_the_same_step(feature):
+    assert_same_both_ways(**SMALL | feature | {"step_size": "auto"})
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        {"absent": 0.1},
+        {"loss": 0.1, "on_loss": "stale"},
+        {"compress": "stochastic:4"},
+        {"batch_size": 4, "variance_reduction": "svrg"},
+    ],
+    ids=str,
+)
+def test_a_feature_that_the_kernel_lacks_is_named(feature):
+    with pytest.raises(InputError, match=r"runs? in NumPy"):
+        solve(**SMALL, **feature, jit="on")
 
 
 def test_it_turns_itself_on_only_for_a_long_job():

@@ -144,9 +144,9 @@ def test_on_the_clock_a_lost_message_is_waited_for_and_an_absent_agent_is_not(me
     assert seconds(loss=0.3) == seconds() > times.max()
 
 
-@pytest.mark.parametrize("method", ["lu-gt", "scaffnew", "admm"])
-def test_a_run_resumes_bit_for_bit(here, stop_after, method):
-    options = {**BRIEFLY, "method": method, "loss": 0.3, "absent": 0.2, "no_plot": True}
+@pytest.mark.parametrize(("method", "jit"), [("lu-gt", "off"), ("scaffnew", "off"), ("admm", "off"), ("lu-gt", "on")])
+def test_a_run_resumes_bit_for_bit(here, stop_after, method, jit):
+    options = {**BRIEFLY, "method": method, "loss": 0.3, "absent": 0.2 * (jit == "off"), "no_plot": True, "jit": jit}
     whole = solve(DATA, out="whole", **options)
     stop_after(6)
     assert solve(DATA, out="parts", **options).status == "interrupted"

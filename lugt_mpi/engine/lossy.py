@@ -9,7 +9,6 @@ from lugt_mpi.base.arrays import Array, sums_from
 from lugt_mpi.engine.calls import Memories, Progress
 from lugt_mpi.engine.mixing import Mixer
 from lugt_mpi.engine.system import System
-from lugt_mpi.methods.wrappers import Memory
 from lugt_mpi.network.faults import Faults
 
 S = TypeVar("S", bound=NamedTuple)
@@ -25,6 +24,38 @@ class Fate(NamedTuple):
     unanswered: Array  # its message arrived, but the one the other way was lost
 
 
+class Incoming(NamedTuple):
+    """The arcs to the agents of this rank."""
+
+    arcs: Array  # their numbers among all the arcs
+    opposite: Array
+    rows: Array  # of their receivers, in an exchange's stack
+    columns: Array  # of their senders
+    weights: Array
+
+    @classmethod
+    def of(cls, faults: Faults, system: System) -> "Incoming":
+        (_, receivers, senders), own = faults.arcs, system.own
+        arcs = np.arange(*receivers.searchsorted([own.start, own.stop]))
+        share = system.layers.each[0].share  # each of its rows begins with the agent's own entry
+        columns, weights = (np.delete(each, share.starts[:-1]) for each in (share.columns, share.weights[0]))
+        opposite, rows = np.lexsort((receivers, senders))[arcs], receivers[arcs] - own.start
+        return cls(arcs, opposite, rows, columns, weights.astype(system.objective.start.dtype))
+
+
+class Place(NamedTuple):
+    """The names of what is remembered for one vector of one of a step's exchanges."""
+
+    owner: str
+    owes: str
+    pending: str
+    last: str
+
+    @classmethod
+    def of(cls, call: int, slot: int) -> "Place":
+        return cls(f"loss{call}", f"owes{slot}", f"pending{slot}", f"last{slot}")
+
+
 class Lossy:
     """An arc adds r = w (v_j − v_i) to what agent i gets from `mix`, and the opposite arc adds −r at j.
 
@@ -35,31 +66,28 @@ class Lossy:
     def __init__(self, faults: Faults, system: System, mixer: Mixer, progress: Progress, memories: Memories) -> None:
         self._faults, self._mixer, self._progress, self._memories = faults, mixer, progress, memories
         self._losses, self._absences = faults.losses(system.seed), faults.absences(system.seed)
-        _, receivers, senders = faults.arcs
-        self._agents = slice(system.own.start, system.own.stop)
-        self._arcs = slice(*receivers.searchsorted([system.own.start, system.own.stop]))
-        self._opposite = np.lexsort((receivers, senders))[self._arcs]
-        self._swaps, self._rows = system.layers.arcs.layer, receivers[self._arcs] - system.own.start
-        share = system.layers.each[0].share  # each of its rows begins with the agent's own entry
-        self._columns, weights = (np.delete(each, share.starts[:-1]) for each in (share.columns, share.weights[0]))
-        self._weights = weights.astype(system.objective.start.dtype)
+        self._agents, self._swaps = slice(system.own.start, system.own.stop), system.layers.arcs.layer
+        self._arcs, self._opposite, self._rows, self._columns, self._weights = Incoming.of(faults, system)
         self._away = np.zeros(system.agents, bool)
         self._tracked: tuple[Array, Array] | None = None  # which arcs owe, and what, for the last vector mixed
-        self._none_silent = np.zeros(len(senders), bool)
+        self._none_silent = np.zeros(len(faults.loss), bool)
         self.missed = np.zeros(len(self._rows), bool)  # in the last exchange
         memories.of(COUNTS)["counts"] = np.zeros(4, np.int64)
 
     def exchange(self, layer: int, vectors: Sequence[Array]) -> Sequence[Array]:
         if not self._progress.tally.iteration:  # what `init` loses could never be taken back
             return self._mixer.exchange(layer, vectors)
-        memory = self._memories.of(f"loss{self._progress.next_call('exchange')}")
-        tally, sent_before = self._progress.tally, self._progress.tally.bytes
+        call, tally = self._progress.next_call("exchange"), self._progress.tally
+        sent_before = tally.bytes
         fate, share_sent = self._draw(tally.exchanges)
         stacks = self._mixer.carry(layer, vectors)
         tally.bytes = sent_before + round(share_sent * (tally.bytes - sent_before))
         self.missed = fate.lost | fate.silent
         treat = self._swapped if layer == self._swaps else self._mixed
-        return [treat(self._mixer.weigh(layer, at, stack), stack, fate, memory, at) for at, stack in enumerate(stacks)]
+        return [
+            treat(self._mixer.weigh(layer, slot, stack), stack, fate, Place.of(call, slot))
+            for slot, stack in enumerate(stacks)
+        ]
 
     def where_missed(self, instead: Array, heard: Array) -> Array:
         """Of the last swap. The naive treatments do not ask the method."""
@@ -102,24 +130,25 @@ class Lossy:
         counts[LOST] += np.count_nonzero(lost)
         return Fate(own, silent[self._arcs], lost[self._opposite] > own), sent / len(lost)
 
-    def _mixed(self, mixed: Array, stack: Array, fate: Fate, memory: Memory, slot: int) -> Array:
+    def _mixed(self, mixed: Array, stack: Array, fate: Fate, place: Place) -> Array:
         """From `mixed`, in which every message counts, take what an agent would not have."""
         (missed,) = self.missed.nonzero()
         if len(missed):
             self._subtract(mixed, missed, self._added(stack, missed))
         if self._faults.on_loss == "undo":
-            self._undo(mixed, stack, fate, memory, slot)
+            self._undo(mixed, stack, fate, place)
         elif self._faults.on_loss == "stale":
             own, (lost,) = stack[self._rows], fate.lost.nonzero()
-            stale = (self._last_heard(stack[self._columns], own, memory, slot) - own)[lost]
+            stale = (self._last_heard(stack[self._columns], own, place) - own)[lost]
             self._subtract(mixed, lost, -_for(stack, self._weights[lost]) * stale)
         return mixed
 
-    def _undo(self, mixed: Array, stack: Array, fate: Fate, memory: Memory, slot: int) -> None:
-        if f"owes{slot}" not in memory:
-            memory[f"owes{slot}"] = np.zeros_like(self.missed)
-            memory[f"pending{slot}"] = np.zeros((len(self.missed), *stack.shape[1:]), stack.dtype)
-        owes, pending = self._tracked = memory[f"owes{slot}"], memory[f"pending{slot}"]
+    def _undo(self, mixed: Array, stack: Array, fate: Fate, place: Place) -> None:
+        memory = self._memories.of(place.owner)
+        if place.owes not in memory:
+            memory[place.owes] = np.zeros_like(self.missed)
+            memory[place.pending] = np.zeros((len(self.missed), *stack.shape[1:]), stack.dtype)
+        owes, pending = self._tracked = memory[place.owes], memory[place.pending]
         (settled,), (unanswered,) = (owes > self.missed).nonzero(), fate.unanswered.nonzero()
         if len(settled):
             self._subtract(mixed, settled, pending[settled])
@@ -141,15 +170,16 @@ class Lossy:
             (firsts,) = np.concatenate([[True], rows[1:] != rows[:-1]]).nonzero()
             on_agents[rows[firsts]] -= sums_from(on_arcs, firsts)
 
-    def _swapped(self, heard: Array, stack: Array, fate: Fate, memory: Memory, slot: int) -> Array:
+    def _swapped(self, heard: Array, stack: Array, fate: Fate, place: Place) -> Array:
         own = stack[: len(heard)]
         if self._faults.on_loss == "own-value":
             return np.where(_for(own, self.missed), own, heard)
-        return self._last_heard(heard, own, memory, slot)
+        return self._last_heard(heard, own, place)
 
-    def _last_heard(self, heard: Array, own: Array, memory: Memory, slot: int) -> Array:
-        memory[f"last{slot}"] = np.where(_for(heard, self.missed), memory.get(f"last{slot}", own), heard)
-        return memory[f"last{slot}"]
+    def _last_heard(self, heard: Array, own: Array, place: Place) -> Array:
+        memory = self._memories.of(place.owner)
+        memory[place.last] = np.where(_for(heard, self.missed), memory.get(place.last, own), heard)
+        return memory[place.last]
 
 
 def _for(array: Array, by_row: Array) -> Array:

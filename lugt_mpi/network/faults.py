@@ -33,11 +33,15 @@ class Coins:
 
     def __init__(self, seed: int, purpose: Stream, chances: Array | float, width: int) -> None:
         self._seed, self._purpose, self._chances, self._width = seed, purpose, chances, width
-        self._rows = range(0)
+        self._at_once, self._ready = 1 + COINS_AT_ONCE // width, -1
 
     def __getitem__(self, row: int) -> Array:
-        if row not in self._rows:
-            self._rows = range(row, row + 1 + COINS_AT_ONCE // self._width)
-            self._fallen = uniform_rows(self._seed, self._purpose, (), self._rows, self._width) < self._chances
-        fallen: Array = self._fallen[row - self._rows.start]
+        group, place = divmod(int(row), self._at_once)
+        if group != self._ready:
+            self._ready, self._fallen = group, self.group(group)
+        fallen: Array = self._fallen[place]
         return fallen
+
+    def group(self, number: int) -> Array:
+        rows = range(number * self._at_once, (number + 1) * self._at_once)
+        return uniform_rows(self._seed, self._purpose, (), rows, self._width) < self._chances

@@ -42,6 +42,7 @@ def test_iterates_match_the_peers(case, method, names):
         {"compress": "quantize:12", "method": "newton", "gossip": "exact", "rounds": 2},
         {"batch_size": 2, "variance_reduction": "svrg"},
         {"loss": 0.3, "absent": 0.2},
+        {"loss": 0.3, "jit": "on"},
         {"loss": 0.3, "method": "admm"},
         {"loss": 0.3, "on_loss": "stale", "method": "k-gt"},
         {"loss": 0.1, "step_size": "auto"},

@@ -7,10 +7,11 @@ import numpy as np
 from numba import types
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.engine import schedule
+from lugt_mpi.engine import lossy, schedule
 from lugt_mpi.engine.compiled.cache import compile_cached
 from lugt_mpi.engine.compiled.draws import Draws, always, next_draw
 from lugt_mpi.engine.compiled.gradients import gradient
+from lugt_mpi.engine.compiled.losses import Losses, take_back, toss, undo
 from lugt_mpi.engine.compiled.native import OPTIONS, call, copy, inlined, summing
 from lugt_mpi.engine.compiled.quantizer import Quantizer, decode, encode
 from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, KEEP, PACK, PROX, RECALL, SEND, UNPACK, WEIGH
@@ -132,6 +133,7 @@ def _play(
     terms: Terms,
     batches: Draws,
     quantizer: Quantizer,
+    losses: Losses,
     memories: Array,
     registers: Array,
     bank: int,
@@ -145,7 +147,7 @@ def _play(
     fields, snapshots, first_row, seconds = record
     directs, answer, stamps = sending
     agents, points, dim = shape
-    width, recorded, sent = points * dim, 0, 0
+    width, recorded, sent, tossed, is_lossy = points * dim, 0, 0, 0, len(losses.owes) > 0
     for index in range(len(moves)):
         move, times = moves[index, 0], moves[index, 1]
         if move == RECORD:
@@ -153,10 +155,13 @@ def _play(
                 for agent in range(agents):
                     vector = registers[2 * fields[place] + bank, agent * width :]
                     copy(vector, snapshots[place, agent, first_row + recorded], width)
+            if is_lossy and len(fields) > 1:
+                take_back(losses, snapshots[1], first_row + recorded)
             seconds[recorded] = seconds_now(clock)
             recorded += 1
             continue
         for _ in range(times):
+            mixed = 0
             for at in range(starts[move], starts[move + 1]):
                 instruction = instructions[at]
                 operation, target, source = instruction[0], instruction[1] ^ bank, instruction[2] ^ bank
@@ -206,9 +211,14 @@ def _play(
                         sent += 1
                     if quantizer.bits:
                         decode(quantizer, stack, channels[channel, 3] * count * points, dim)
+                    if is_lossy:
+                        tossed = toss(losses)
                 else:
                     matrix = weights[slot % len(weights)]
                     mix(row_starts[layer], columns, matrix, stack[slot * width :], stride, width, registers[target])
+                    if is_lossy:
+                        undo(losses, tossed, mixed, stack[slot * width :], stride, registers[target])
+                    mixed += 1
             bank ^= 1
     return bank
 
@@ -223,6 +233,7 @@ def _signature() -> object:
         numba.typeof(Terms(0, 0, 0.0)),
         numba.typeof(always(np.empty(0))),
         numba.typeof(Quantizer()),
+        numba.typeof(Losses()),
         reals[:, ::1],
         reals[:, ::1],
         word,
@@ -232,6 +243,6 @@ def _signature() -> object:
     )
 
 
-SOURCES = [Path(str(module.__file__)) for module in (formulas, schedule, codecs)]
+SOURCES = [Path(str(module.__file__)) for module in (formulas, schedule, codecs, lossy)]
 SOURCES += sorted(Path(__file__).parent.glob("*.py"))
 play = compile_cached(_play, _signature(), SOURCES, **OPTIONS)

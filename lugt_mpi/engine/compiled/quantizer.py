@@ -55,10 +55,10 @@ def decode(quantizer: Quantizer, stack: Array, vectors: int, dim: int) -> None:
     for vector in range(vectors):
         at = np.uint64(vector * size)
         for first in range(0, dim, BLOCK):
-            block, waiting = stack[vector * dim + first : vector * dim + min(dim, first + BLOCK)], 0
+            block, waiting = stack[vector * dim + first : vector * dim + min(dim, first + BLOCK)], np.int64(0)
             for count in range(0, SCALE_BITS, 8):
                 at, waiting = at + np.uint64(1), waiting | np.int64(messages[at]) << count
-            level, waiting, count = np.float64(np.uint32(waiting).view(np.float32)) / top, 0, 0
+            level, waiting, count = np.float64(np.uint32(waiting).view(np.float32)) / top, np.int64(0), 0
             for j in range(len(block)):
                 while count < bits:
                     at, waiting, count = at + np.uint64(1), waiting | np.int64(messages[at]) << count, count + 8

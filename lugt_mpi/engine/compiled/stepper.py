@@ -9,9 +9,10 @@ from lugt_mpi.base.arrays import Array, Stream, random_stream
 from lugt_mpi.base.errors import InputError, RankError
 from lugt_mpi.engine.compiled import kernel
 from lugt_mpi.engine.compiled.draws import NEXT, always, drawn_by
+from lugt_mpi.engine.compiled.losses import Losses, losses_of
 from lugt_mpi.engine.compiled.native import Callbacks, address
 from lugt_mpi.engine.compiled.quantizer import Quantizer
-from lugt_mpi.engine.compiled.tape import SEND, Tape
+from lugt_mpi.engine.compiled.tape import Tape
 from lugt_mpi.engine.compiled.terms import terms_of
 from lugt_mpi.engine.compression import Compression
 from lugt_mpi.engine.schedule import COMMUNICATE, RECORD
@@ -45,10 +46,11 @@ class CompiledStepper:
         )
         self._connect(tape, arrays.algorithm.compression)
         self._memories = np.zeros((len(tape.memories), arrays.state.x.size))
-        self._remembered = {
-            MEMORY + name: vector.reshape(self._shape)
-            for name, vector in zip(tape.memories, self._memories, strict=True)
-        }
+        self._losses, named = Losses(), dict(zip(tape.memories, self._memories.reshape(-1, *self._shape), strict=True))
+        if faults := arrays.algorithm.faults:
+            sizes = [tape.channels[channel][1] for channel in tape.sends(COMMUNICATE)]
+            self._losses, named = losses_of(faults, arrays.system, sizes, self._shape[1], self._callbacks)
+        self._remembered = {MEMORY + name: array for name, array in named.items()}
 
         state = {name: np.zeros_like(array) for name, array in self._remembered.items()} | arrays.arrays()
         counts = self.tally.counts()
@@ -89,7 +91,7 @@ class CompiledStepper:
         record = self._recorded[: len(block)], block.reshape(*block.shape[:3], self._shape[1] * self._shape[2]), row
         most = self._most_exchanges * np.count_nonzero(moves[:, 0] >= COMMUNICATE) if self._directs.any() else 0
         stamps = np.full((most, 3), -1.0)  # the channel, the start and the end
-        self._batches.numbers[NEXT] = self.tally.gradients
+        self._batches.numbers[NEXT], self._losses.coins.numbers[NEXT] = self.tally.gradients, self.tally.exchanges
         began = time.clock_gettime(time.CLOCK_MONOTONIC)
         self._bank = kernel.play(
             moves,
@@ -99,6 +101,7 @@ class CompiledStepper:
             self._terms,
             self._batches,
             self._quantizer,
+            self._losses,
             self._memories,
             self._registers,
             self._bank,
@@ -115,7 +118,14 @@ class CompiledStepper:
         """Play each move both ways from a random state, and return what NumPy's counted."""
         system, scale = arrays.system, np.maximum(np.abs(arrays.state.x).max(axis=0), 1e-3)
         random = random_stream(0, Stream.PROBE, system.own.start)
-        arrays.restore({name: scale * random.random(array.shape) for name, array in self.arrays().items()})
+        arrays.restore(
+            {
+                name: scale * random.random(array.shape)
+                if array.ndim > 1
+                else random.integers(2, size=len(array)).astype(array.dtype)
+                for name, array in self.arrays().items()
+            }
+        )
         costs, agrees = np.zeros((len(tape.starts) - 1, len(self.tally.counts())), dtype=np.int64), True
         for move in np.flatnonzero(np.diff(tape.starts)):
             self.restore(arrays.arrays())
@@ -127,14 +137,15 @@ class CompiledStepper:
             expected = arrays.arrays()
             for name, found in self.arrays().items():
                 size = max(np.abs(expected[name]).max(), scale.max())
-                agrees &= not (np.abs(found - expected[name]) > AGREEMENT * size).any()
+                agrees &= not (np.abs(np.subtract(found, expected[name], dtype=float)) > AGREEMENT * size).any()
         if not system.group.combine(agrees, all):
             raise InputError("the method's tape does not take the steps that it takes in NumPy")
         return costs
 
     def _connect(self, tape: Tape, compression: Compression | None) -> None:
         """One exchange is under way at a time, so all channels share one stack."""
-        shares, (_, points, dim) = [layer.share for layer in self.wires.layers.each], self._shape
+        layers = self.wires.layers.each[: 1 + max((layer for layer, _ in tape.channels), default=0)]
+        shares, (_, points, dim) = [layer.share for layer in layers], self._shape
         vectors = points * max((shares[layer].stack_rows * count for layer, count in tape.channels), default=0)
         stack, self._quantizer = np.zeros(vectors * dim), Quantizer()
         sent, size = stack, dim
@@ -145,9 +156,7 @@ class CompiledStepper:
         ]
         sends, directs = [each.timed() for each in self._channels], [each.direct() for each in self._channels]
         self._directs = np.array([each[:-1] if each else [0] * 6 for each in directs], dtype=np.int64).reshape(-1, 6)
-        self._most_exchanges = max(
-            np.count_nonzero(each == SEND) for each in np.split(tape.instructions[:, 0], tape.starts)
-        )
+        self._most_exchanges = max(len(tape.sends(move)) for move in range(len(tape.starts) - 1))
         self._answer = np.zeros(STATUS_WORDS, np.int64)
 
         def send(channel: int, stage: int) -> None:

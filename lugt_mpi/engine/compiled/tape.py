@@ -41,6 +41,12 @@ class Tape(NamedTuple):
     memories: list[str]  # the vectors that RECALL and KEEP name by their slot
     registers: int
 
+    def sends(self, move: int) -> list[int]:
+        """The channel of each of its exchanges."""
+        instructions = self.instructions[self.starts[move] : self.starts[move + 1]]
+        channels: list[int] = instructions[instructions[:, 0] == SEND, 5].tolist()
+        return channels
+
 
 class Symbol:
     """A linear combination of vectors. Anything else that a method tries with one raises an error."""
@@ -204,8 +210,8 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
     compression = algorithm.compression
     if compression and not (isinstance(compression.codec, Quantize) and not compression.codec.stochastic):
         raise InputError("every compressor but quantize runs in NumPy")
-    if algorithm.faults:
-        raise InputError("lost messages and absent agents run in NumPy")
+    if algorithm.faults and (algorithm.faults.absent or algorithm.faults.on_loss != "undo"):
+        raise InputError("absent agents, and every --on-loss but undo, run in NumPy")
     if any(isinstance(wrapper, SVRG) for wrapper in algorithm.wrappers):
         raise InputError("variance reduction runs in NumPy")
     reasons = [impurity(algorithm.method, ("local", "communicate"))]
@@ -236,6 +242,9 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
         rows = np.array([np.broadcast_to(each, system.objective.term.dim) for each in names.diagonals], dtype=float)
     except (TypeError, AttributeError, ValueError):
         raise InputError(NOT_LINEAR) from None
+
+    if algorithm.faults and any(layer for layer, _ in names.channels):
+        raise InputError("lost messages of mix.swap are made good in NumPy")
 
     code = [each for program in programs for each in program]
     instructions = np.array(
