@@ -3,15 +3,27 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from lugt_mpi.base.arrays import Array, Matrix, is_sparse
 from lugt_mpi.problems.formulas import Loss
 
-SCORES_AT_ONCE = 1 << 18  # bounds the monitor's temporary arrays
+SCORES_AT_ONCE = 1 << 17  # so that the monitor's temporary arrays stay in the cache
+POINTS_AT_ONCE = 128  # share one reading of the rows; more gain nothing
+FEW_POINTS = 4  # for so few, cutting sparse rows into tiles would cost more than it saves
 SMALL_PRODUCT = 1_000_000  # multiplications; up to here BLAS is quickest if neither factor is transposed
 LARGEST_EXACT_NORM = 400
+
+
+class Tile(NamedTuple):
+    """Some rows at some points."""
+
+    points: slice
+    features: Matrix
+    targets: Array  # (rows, 1, classes)
+    scores: Array  # (rows, points, classes)
 
 
 class LinearModel:
@@ -44,7 +56,7 @@ class LinearModel:
         return np.hstack([self.hessian_times(x, np.tile(some, (self.agents, 1, 1))) for some in units])
 
     def hessian_diagonal(self, x: Array) -> Array:
-        ((_, scores),) = self.scores(x[None])
+        scores = (self.features @ x.reshape(-1, self.width).T)[:, None]
         bends = [self.loss.bend(scores, unit)[:, 0, place] for place, unit in enumerate(np.eye(self.classes))]
         rows = self.features
         # A sparse matrix's own `power` would copy its indices too.
@@ -53,21 +65,25 @@ class LinearModel:
         return diagonal
 
     def total(self, points: Array) -> tuple[Array, Array]:
-        values, gradients = np.empty(len(points)), np.empty(points.shape)
-        targets = self.targets[:, None]
-        for some, scores in self.scores(points):
-            values[some] = self.loss.value(scores, targets).sum(axis=0)
-            slopes = self.loss.slope(scores, targets).reshape(len(targets), scores.shape[1] * self.classes)
-            gradients[some] = (self.features.T @ slopes).T.reshape(-1, self.dim)
+        values, gradients = np.zeros(len(points)), np.zeros(points.shape)
+        for some, features, targets, scores in self.tiles(points):
+            values[some] += self.loss.value(scores, targets).sum(axis=0)
+            slopes = self.loss.slope(scores, targets).reshape(len(targets), -1)
+            gradients[some] += (slopes.T @ features).reshape(-1, self.dim)
         return self.scale * values, self.scale * gradients
 
-    def scores(self, points: Array) -> Iterator[tuple[slice, Array]]:
-        """All rows' scores, (rows, points, classes), at a few of the points at a time."""
-        at_once = max(4, SCORES_AT_ONCE // max(1, self.targets.size))
-        for first in range(0, len(points), at_once):
-            some = slice(first, first + at_once)
-            scores = self.features @ points[some].reshape(-1, self.width).T
-            yield some, scores.reshape(len(self.targets), len(points[some]), self.classes)
+    def tiles(self, points: Array) -> Iterator[Tile]:
+        """Together they have the score of every row at every point."""
+        count = len(self.targets)
+        across = min(len(points), max(POINTS_AT_ONCE, SCORES_AT_ONCE // max(1, self.targets.size)))
+        down = 1 + (count if across <= FEW_POINTS else SCORES_AT_ONCE // (across * self.classes))
+        for top in range(0, count, down):
+            features = self.features if down >= count else self.features[top : top + down]
+            targets = self.targets[top : top + down, None]
+            for left in range(0, len(points), across):
+                some = slice(left, left + across)
+                scores = features @ points[some].reshape(-1, self.width).T
+                yield Tile(some, features, targets, scores.reshape(len(targets), -1, self.classes))
 
     def smoothness(self) -> Array:
         norms = [_squared_norm(self.features[first:end]) for first, end in pairwise(self.starts)]
@@ -149,8 +165,8 @@ class TestSet:
         self.columns: tuple[str, ...] = ("test_loss", "test_accuracy")[: len(self._measures)]
 
     def total(self, points: Array) -> Array:
-        sums = np.empty((len(points), len(self.columns)))
-        for some, scores in self._model.scores(points):
+        sums = np.zeros((len(points), len(self.columns)))
+        for some, _, targets, scores in self._model.tiles(points):
             for column, measure in enumerate(self._measures):
-                sums[some, column] = measure(scores, self._model.targets[:, None]).sum(axis=0)
+                sums[some, column] += measure(scores, targets).sum(axis=0)
         return sums / self._all_rows
