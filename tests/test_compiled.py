@@ -225,3 +225,11 @@ def test_the_cache_follows_the_formulas_and_survives_damage(here):
     formulas.write_text(formulas.read_text().replace("return rho * x", "return 100 * rho * x"))
     launch(command, env=cache)
     assert_allclose(lugt_mpi.load("run").x, solve(**SMALL, regularizer="l2", rho=1, jit="off").x, atol=1e-12)
+
+
+def test_the_kernels_exponential_is_numpys_to_rounding():
+    from lugt_mpi.engine.compiled.native import exp
+
+    points = np.concatenate([np.linspace(-708, 709, 5001), np.logspace(-20, 0, 200), [0, np.nan]])
+    assert_allclose([exp(x) for x in points], np.exp(points), rtol=5e-16)
+    assert 0 <= exp(-np.inf) < 1e-307

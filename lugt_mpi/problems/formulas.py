@@ -37,8 +37,8 @@ def logistic_value(z: Array, b: Array) -> Array:
     return value
 
 
-def logistic_slope(z: Array, b: Array) -> Array:
-    slope: Array = b / (-1.0 - np.exp(np.minimum(b * z, 700.0)))
+def logistic_slope(z: Array, b: Array, exp: Callable[[Array], Array] = np.exp) -> Array:
+    slope: Array = b / (-1.0 - exp(np.minimum(b * z, 700.0)))
     return slope
 
 

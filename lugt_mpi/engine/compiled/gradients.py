@@ -4,12 +4,12 @@ import numba
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.engine.compiled.native import OPTIONS, inlined, summing
-from lugt_mpi.engine.compiled.terms import GRAM, L2, LOGISTIC, NONCONVEX, SQUARES, Terms
+from lugt_mpi.engine.compiled.native import OPTIONS, copy, exp, fused, inlined, summing
+from lugt_mpi.engine.compiled.terms import GRAM, L2, NONCONVEX, ROWS_AT_ONCE, SOFTMAX, SQUARES, Terms
 from lugt_mpi.problems import formulas
 
 squares_slope = inlined(formulas.squares_slope)
-logistic_slope = inlined(formulas.logistic_slope)
+logistic_slope = numba.njit(inline="always")(formulas.logistic_slope)  # or the `exp` that it gets cannot be cached
 nonconvex_slope = inlined(formulas.nonconvex_slope)
 l2_slope = inlined(formulas.l2_slope)
 
@@ -33,68 +33,104 @@ def gram_gradient(hessian: Array, linear: Array, x: Array, out: Array) -> None:
 
 @summing
 def dense_scores(terms: Terms, rows: Array, x: Array) -> None:
-    width = terms.dense.shape[1]
-    for place in range(len(rows)):
-        features = terms.dense[rows[place]]
-        for c in range(terms.scores.shape[1]):
-            weights, score = x[c * width :], 0.0
+    """A row from each quarter at a time, as memory is fetched ahead only for streams. The last pads the quarters."""
+    dense, width, last, quarter = terms.dense, terms.dense.shape[1], len(rows) - 1, (len(rows) + 3) // 4
+    for i0 in range(quarter):
+        i1, i2, i3 = i0 + quarter, i0 + 2 * quarter, i0 + 3 * quarter
+        a0, a1 = dense[rows[i0]], dense[rows[min(i1, last)]]
+        a2, a3 = dense[rows[min(i2, last)]], dense[rows[min(i3, last)]]
+        for c in range(len(terms.scores)):
+            weights, scores, z0, z1, z2, z3 = x[c * width :], terms.scores[c], 0.0, 0.0, 0.0, 0.0
             for j in range(width):
-                score += features[j] * weights[j]
-            terms.scores[place, c] = score
+                w = weights[j]
+                z0, z1, z2, z3 = z0 + a0[j] * w, z1 + a1[j] * w, z2 + a2[j] * w, z3 + a3[j] * w
+            scores[i0], scores[i1], scores[i2], scores[i3] = z0, z1, z2, z3
 
 
 @summing
 def add_dense_rows(terms: Terms, rows: Array, out: Array) -> None:
-    width = terms.dense.shape[1]
-    for place in range(len(rows)):
-        features = terms.dense[rows[place]]
-        for c in range(terms.scores.shape[1]):
-            sums, slope = out[c * width :], terms.scores[place, c]
+    dense, width, last, quarter = terms.dense, terms.dense.shape[1], len(rows) - 1, (len(rows) + 3) // 4
+    for c in range(len(terms.scores)):
+        for padding in range(len(rows), 4 * quarter):
+            terms.scores[c, padding] = 0.0
+    for i0 in range(quarter):
+        i1, i2, i3 = i0 + quarter, i0 + 2 * quarter, i0 + 3 * quarter
+        a0, a1 = dense[rows[i0]], dense[rows[min(i1, last)]]
+        a2, a3 = dense[rows[min(i2, last)]], dense[rows[min(i3, last)]]
+        for c in range(len(terms.scores)):
+            sums, slopes = out[c * width :], terms.scores[c]
+            s0, s1, s2, s3 = slopes[i0], slopes[i1], slopes[i2], slopes[i3]
             for j in range(width):
-                sums[j] += slope * features[j]
+                sums[j] += s0 * a0[j] + s1 * a1[j] + s2 * a2[j] + s3 * a3[j]
 
 
 @inlined
 def sparse_scores(terms: Terms, rows: Array, x: Array) -> None:
-    classes = terms.scores.shape[1]
+    classes = len(terms.scores)
     for c in range(classes):
         weights = x[c * (len(x) // classes) :]
-        for place in range(len(rows)):
-            row, score = np.uint64(rows[place]), 0.0
+        for i in range(len(rows)):
+            row, score = np.uint64(rows[i]), 0.0
             for k in range(terms.row_starts[row], terms.row_starts[row + np.uint64(1)]):
                 score += terms.entries[k] * weights[terms.columns[k]]
-            terms.scores[place, c] = score
+            terms.scores[c, i] = score
 
 
 @inlined
 def add_sparse_rows(terms: Terms, rows: Array, out: Array) -> None:
-    classes = terms.scores.shape[1]
+    classes = len(terms.scores)
     for c in range(classes):
         sums = out[c * (len(out) // classes) :]
-        for place in range(len(rows)):
-            row, slope = np.uint64(rows[place]), terms.scores[place, c]
+        for i in range(len(rows)):
+            row, slope = np.uint64(rows[i]), terms.scores[c, i]
             for k in range(terms.row_starts[row], terms.row_starts[row + np.uint64(1)]):
                 sums[terms.columns[k]] += slope * terms.entries[k]
 
 
-@inlined
+@fused
 def scores_to_slopes(terms: Terms, rows: Array) -> None:
-    for place in range(len(rows)):
-        scores, target = terms.scores[place], terms.targets[rows[place]]
-        if terms.loss == SQUARES:
-            scores[0] = squares_slope(scores[0], target[0])
-        elif terms.loss == LOGISTIC:
-            scores[0] = logistic_slope(scores[0], target[0])
-        else:
-            softmax_slope(scores, target)
+    if terms.loss == SOFTMAX:
+        softmax_slopes(terms, rows)
+        return
+    scores, targets = terms.scores[0], terms.spare
+    for i in range(len(rows)):
+        targets[i] = terms.targets[rows[i], 0]
+    if terms.loss == SQUARES:
+        for i in range(len(rows)):
+            scores[i] = squares_slope(scores[i], targets[i])
+    else:
+        for i in range(len(rows)):
+            scores[i] = logistic_slope(scores[i], targets[i], exp)
+
+
+@fused
+def softmax_slopes(terms: Terms, rows: Array) -> None:
+    scores, classes, count = terms.scores, len(terms.scores), len(rows)
+    highest = totals = terms.spare
+    copy(scores[0], highest, count)
+    for c in range(1, classes):
+        for i in range(count):
+            highest[i] = max(highest[i], scores[c, i])
+    for c in range(classes):
+        for i in range(count):
+            scores[c, i] = exp(scores[c, i] - highest[i])
+    copy(scores[0], totals, count)
+    for c in range(1, classes):
+        for i in range(count):
+            totals[i] += scores[c, i]
+    for c in range(classes):
+        for i in range(count):
+            scores[c, i] /= totals[i]
+        for i in range(count):
+            scores[c, i] -= terms.targets[rows[i], c]
 
 
 @numba.njit(**OPTIONS)
 def rows_gradient(terms: Terms, rows: Array, scale: float, x: Array, out: Array) -> None:
     for j in range(len(out)):
         out[j] = 0.0
-    for first in range(0, len(rows), len(terms.scores)):
-        some = rows[first : first + len(terms.scores)]
+    for first in range(0, len(rows), ROWS_AT_ONCE):
+        some = rows[first : first + ROWS_AT_ONCE]
         if len(terms.dense):
             dense_scores(terms, some, x)
             scores_to_slopes(terms, some)
@@ -105,18 +141,6 @@ def rows_gradient(terms: Terms, rows: Array, scale: float, x: Array, out: Array)
             add_sparse_rows(terms, some, out)
     for j in range(len(out)):
         out[j] *= scale
-
-
-@inlined
-def softmax_slope(scores: Array, target: Array) -> None:
-    highest, total = -np.inf, 0.0
-    for c in range(len(scores)):
-        highest = max(highest, scores[c])
-    for c in range(len(scores)):
-        scores[c] = np.exp(scores[c] - highest)
-        total += scores[c]
-    for c in range(len(scores)):
-        scores[c] = scores[c] / total - target[c]
 
 
 @inlined

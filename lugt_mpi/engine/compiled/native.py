@@ -1,9 +1,11 @@
 """How the parts of the kernel are compiled, and what all of them use."""
 
 import ctypes
+import math
 from collections.abc import Callable
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -14,6 +16,11 @@ from lugt_mpi.base.arrays import Array
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 inlined = numba.njit(forceinline=True, **OPTIONS)
 summing = numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)
+fused = numba.njit(fastmath={"contract"}, **OPTIONS)
+
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # a whole multiple of the first is exact
+ROUNDER = 1.5 * 2**52  # adding it leaves a whole number in the lowest bits
+TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
 Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
 
@@ -64,3 +71,15 @@ def call(_typing: object, address: object, first: object, second: object, third:
 def copy(source: Array, target: Array, length: int) -> None:
     for j in range(length):
         target[j] = source[j]
+
+
+@numba.njit(forceinline=True, fastmath={"contract"}, **OPTIONS)
+def exp(x: float) -> float:
+    """As 2ᵏ eʳ, for x up to 709. Unlike the C library's it can be vectorized, which is most of a loss's time."""
+    x = -708.0 if x < -708.0 else x
+    rounded = x * (1 / math.log(2)) + ROUNDER
+    k = rounded - ROUNDER
+    r, series = x - k * LN2_HIGH - k * LN2_LOW, 0.0
+    for coefficient in TAYLOR:
+        series = series * r + coefficient
+    return series * float(np.int64(np.float64(rounded).view(np.int64) + 1023 << 52).view(np.float64))

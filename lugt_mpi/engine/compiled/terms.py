@@ -18,8 +18,8 @@ LOSS_CODES = {"least-squares": SQUARES, "logistic": LOGISTIC, "softmax": SOFTMAX
 NONE, NONCONVEX, L2 = range(3)
 REGULARIZER_CODES = {"none": NONE, "nonconvex": NONCONVEX, "l2": L2}
 LARGEST_DENSE = 8000  # products for an agent's scores; past this, BLAS is quicker than the kernel at many classes
-FEW_CLASSES = 3
-ROWS_AT_ONCE = 32  # so that they are still in the cache when their slopes are known
+FEW_CLASSES = 10
+ROWS_AT_ONCE = 128  # so that they are still in the cache when their slopes are known
 MANY_ENTRIES = 10_000  # on a rank; past this, reading the rows costs more than calling NumPy
 
 
@@ -36,7 +36,8 @@ class Terms(NamedTuple):
     columns: Array = np.empty(0, dtype=np.uint32)
     entries: Array = np.empty(0)
     targets: Array = np.empty((0, 0))
-    scores: Array = np.empty((0, 0))  # room for those of some rows
+    scores: Array = np.empty((0, 0))  # room for those of ROWS_AT_ONCE rows, with the class first
+    spare: Array = np.empty(0)  # and for one more number of each
     l1: Array = np.empty(0)  # for each variable, over the preconditioner
     low: float = -math.inf
     high: float = math.inf
@@ -79,7 +80,8 @@ def _smooth_terms(objective: Objective) -> Terms:
         agent_starts=np.cumsum([0, *counts]),
         scales=term.scale * (term.counts / np.maximum(counts, 1)),
         targets=_plain(term.targets),
-        scores=np.empty((ROWS_AT_ONCE, term.classes)),
+        scores=np.empty((term.classes, ROWS_AT_ONCE)),
+        spare=np.empty(ROWS_AT_ONCE),
     )
     if not is_sparse(rows):
         return terms._replace(dense=_plain(rows))
