@@ -103,6 +103,8 @@ def test_a_feature_that_the_kernel_lacks_is_named(feature):
 def test_it_turns_itself_on_only_for_a_long_job():
     assert solve().record["compiled"]["from_round"] is None
     assert solve(**{**SMALL, "rounds": 30_000}).record["compiled"]["from_round"] == 0
+    assert solve(**SMALL | {"rounds": 6000}).record["compiled"]["from_round"] is None
+    assert solve(**SMALL | {"rounds": 6000, "batch_size": 4}).record["compiled"]["from_round"] == 0
     midway = solve(topology="ring", step_size=2e-7).record["compiled"]["from_round"]
     assert 0 < midway < 3000
 

@@ -118,7 +118,8 @@ class ModelSearch:
         task = self._task
         if isinstance(task.system.objective.term, BuiltInTerm) and not task.has_floor:
             rounds = rounds if task.rounds is None else min(rounds, task.rounds)
-            self._jit.used |= self._jit.pays(task.system, task.recipe.local_steps, 1, rounds)
+            is_wrapped = bool(task.recipe.compression or task.recipe.faults)
+            self._jit.used |= self._jit.pays(task.system, task.recipe.local_steps, 1, rounds, is_wrapped)
 
     def _track(self) -> Track:
         task, model, system = self._task, self._model, self._system

@@ -12,6 +12,7 @@ from lugt_mpi.engine.system import System
 IMPORT_SECONDS = 0.7
 SAVED_PER_CALL = 6e-6  # of a step or an exchange
 SAVED_PER_NUMBER = 4e-9
+SAVED_PER_FEATURE = 3e-5  # of a step on a minibatch, or of an exchange that is compressed or may be lost
 MANY_RUNS = 8  # all of these are compiled, so that their times can be compared
 
 
@@ -23,11 +24,14 @@ class Jit:
     runs: int = 1  # similar runs that share that cost too
     used: bool = False
 
-    def pays(self, system: System, local_steps: int, points: int, rounds: float) -> bool:
+    def pays(self, system: System, local_steps: int, points: int, rounds: float, is_wrapped: bool) -> bool:
+        """`is_wrapped` if the exchanges are, for compression or faults."""
         if self.mode == "off":
             return False
-        calls = rounds * (local_steps + 2 * len(system.layers.phases[0].stages))
-        saved = calls * (SAVED_PER_CALL + SAVED_PER_NUMBER * system.numbers_per_rank * points)
+        exchanges = 2 * len(system.layers.phases[0].stages)
+        plain = (local_steps + exchanges) * (SAVED_PER_CALL + SAVED_PER_NUMBER * system.numbers_per_rank * points)
+        features = local_steps * bool(system.objective.batches) + exchanges * is_wrapped
+        saved = rounds * (plain + features * SAVED_PER_FEATURE)
         always = self.mode == "on" or self.used or self.runs >= MANY_RUNS
         return always or saved * self.runs > IMPORT_SECONDS
 
@@ -46,7 +50,10 @@ class SwitchingStepper:
     def look_ahead(self, done: int, rounds_left: float) -> None:
         system, algorithm = self._arrays.system, self._arrays.algorithm
         undecided = self.compiled_from is None and self.obstacle is None
-        if undecided and self._jit.pays(system, algorithm.method.local_steps, algorithm.points, rounds_left):
+        is_wrapped = bool(algorithm.compression or algorithm.faults)
+        if undecided and self._jit.pays(
+            system, algorithm.method.local_steps, algorithm.points, rounds_left, is_wrapped
+        ):
             self.compile(done)
 
     def compile(self, done: int) -> None:
