@@ -10,17 +10,15 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine import lossy, schedule
 from lugt_mpi.engine.compiled.cache import compile_cached
 from lugt_mpi.engine.compiled.draws import Draws, always, next_draw
+from lugt_mpi.engine.compiled.exchanges import LAYER, VECTORS, Network, exchange, mix
 from lugt_mpi.engine.compiled.gradients import gradient
 from lugt_mpi.engine.compiled.losses import Losses, take_back, toss, undo
-from lugt_mpi.engine.compiled.native import OPTIONS, call, copy, inlined, summing
-from lugt_mpi.engine.compiled.quantizer import Quantizer, decode, encode
+from lugt_mpi.engine.compiled.native import OPTIONS, Clock, copy, inlined, seconds_now
 from lugt_mpi.engine.compiled.tape import COMBINE, GRADIENT, KEEP, PACK, PROX, RECALL, SEND, UNPACK, WEIGH
 from lugt_mpi.engine.compiled.terms import Terms
 from lugt_mpi.engine.schedule import RECORD
 from lugt_mpi.network import codecs
 from lugt_mpi.problems import formulas
-
-DONE, UNSENT, WAITING, FAILED = range(4)  # how far an exchange has come when the kernel calls back
 
 clamp = inlined(formulas.clamp)
 
@@ -86,68 +84,25 @@ def lend(x: Array, gradient: Array, records: Array, row: int) -> None:
         copy(gradient[agent * width :], records[1, agent, row], width)
 
 
-@summing
-def mix(starts: Array, columns: Array, weights: Array, stack: Array, stride: int, width: int, out: Array) -> None:
-    for agent in range(len(starts) - 1):
-        row, first = out[agent * width :], starts[agent]
-        weight, source = weights[first], stack[columns[first] * stride :]
-        for j in range(width):
-            row[j] = weight * source[j]
-        for k in range(first + 1, starts[agent + 1]):
-            weight, source = weights[k], stack[columns[k] * stride :]
-            for j in range(width):
-                row[j] += weight * source[j]
-
-
-@inlined
-def seconds_now(clock: tuple[int, int, Array]) -> float:
-    read, clock_id, now = clock
-    call(read, clock_id, np.int64(now.ctypes.data), 0)
-    seconds: float = now[0] + 1e-9 * now[1]
-    return seconds
-
-
-@inlined
-def exchange_directly(direct: Array, answer: Array) -> int:
-    """`direct` has the numbers of a `Direct`. `answer` is room for a flag and a status."""
-    start, test, request, give_way, polls, turns = direct[0], direct[1], direct[2], direct[3], direct[4], direct[5]
-    flag = np.int64(answer.ctypes.data)
-    if call(start, request, 0, 0):
-        return FAILED
-    for _ in range(turns):
-        for _ in range(polls):
-            if call(test, request, flag, flag + 8):
-                return FAILED
-            if answer[0]:
-                return DONE
-        if give_way:
-            call(give_way, 0, 0, 0)
-    return WAITING
-
-
 def _play(
     moves: Array,
     program: tuple[Array, Array, Array, Array],
-    network: tuple[Array, Array, Array, Array, Array, int],
-    sending: tuple[Array, Array, Array],
     terms: Terms,
     batches: Draws,
-    quantizer: Quantizer,
+    network: Network,
     losses: Losses,
-    memories: Array,
     registers: Array,
     bank: int,
+    memories: Array,
     shape: tuple[int, int, int],
     record: tuple[Array, Array, int, Array],
-    clock: tuple[int, int, Array],
+    clock: Clock,
 ) -> int:
     """Return the bank that now holds the state, or −1 if an exchange raised an exception."""
     instructions, coefficients, starts, diagonals = program
-    channels, row_starts, columns, weights, stack, send = network
     fields, snapshots, first_row, seconds = record
-    directs, answer, stamps = sending
-    agents, points, dim = shape
-    width, recorded, sent, tossed, is_lossy = points * dim, 0, 0, 0, len(losses.owes) > 0
+    (agents, points, dim), stack, is_lossy = shape, network.stack, len(losses.owes) > 0
+    width, recorded, sent, tossed = points * dim, 0, 0, 0
     for index in range(len(moves)):
         move, times = moves[index, 0], moves[index, 1]
         if move == RECORD:
@@ -164,61 +119,43 @@ def _play(
             mixed = 0
             for at in range(starts[move], starts[move + 1]):
                 instruction = instructions[at]
-                operation, target, source = instruction[0], instruction[1] ^ bank, instruction[2] ^ bank
-                if operation == COMBINE:
-                    if points == 1:
-                        combine(registers, instruction, bank, coefficients[at])
-                    else:
-                        combine_candidates(registers, instruction, bank, coefficients[at])
-                    continue
-                if operation == GRADIENT:
+                operation, channel, slot = instruction[0], instruction[5], instruction[6]
+                target, source = instruction[1] ^ bank, instruction[2] ^ bank
+                if operation == COMBINE and points == 1:
+                    combine(registers, instruction, bank, coefficients[at])
+                elif operation == COMBINE:
+                    combine_candidates(registers, instruction, bank, coefficients[at])
+                elif operation == GRADIENT:
                     gradient(terms, batches.window[next_draw(batches)], shape, registers[source], registers[target])
                     if len(snapshots) > len(fields) and first_row + recorded:
                         lend(registers[source], registers[target], snapshots, first_row + recorded - 1)
-                    continue
-                if operation == PROX:
+                elif operation == PROX:
                     prox(terms, registers[source], coefficients[at, 0], registers[target])
-                    continue
-                channel, slot = instruction[5], instruction[6]
-                if operation == WEIGH:
+                elif operation == WEIGH:
                     weigh(registers[source], diagonals[slot], registers[target])
-                    continue
-                if operation == RECALL:
+                elif operation == RECALL:
                     copy(memories[slot], registers[target], agents * width)
-                    continue
-                if operation == KEEP:
+                elif operation == KEEP:
                     copy(registers[source], memories[slot], agents * width)
-                    continue
-                layer, count = channels[channel, 0], channels[channel, 1]
-                stride = count * width
-                if operation == PACK:
-                    for agent in range(agents):
-                        copy(registers[source, agent * width :], stack[agent * stride + slot * width :], width)
-                elif operation == UNPACK:
-                    for agent in range(agents):
-                        copy(stack[agent * stride + slot * width :], registers[target, agent * width :], width)
                 elif operation == SEND:
-                    if quantizer.bits:
-                        encode(quantizer, stack, agents * count * points, dim)
-                    stage, is_direct = UNSENT if channels[channel, 2] else DONE, directs[channel, 0] != 0
-                    if is_direct:
-                        stamps[sent, 0], stamps[sent, 1] = channel, seconds_now(clock)
-                        stage = exchange_directly(directs[channel], answer)
-                    if stage != DONE and call(send, channel, stage, 0):
+                    if not exchange(network, channel, shape, sent, clock):
                         return -1
-                    if is_direct:
-                        stamps[sent, 2] = seconds_now(clock)
-                        sent += 1
-                    if quantizer.bits:
-                        decode(quantizer, stack, channels[channel, 3] * count * points, dim)
-                    if is_lossy:
-                        tossed = toss(losses)
+                    sent, tossed = sent + 1, toss(losses) if is_lossy else 0
                 else:
-                    matrix = weights[slot % len(weights)]
-                    mix(row_starts[layer], columns, matrix, stack[slot * width :], stride, width, registers[target])
-                    if is_lossy:
-                        undo(losses, tossed, mixed, stack[slot * width :], stride, registers[target])
-                    mixed += 1
+                    stride, vectors = network.channels[channel, VECTORS] * width, stack[slot * width :]
+                    if operation == PACK:
+                        for agent in range(agents):
+                            copy(registers[source, agent * width :], vectors[agent * stride :], width)
+                    elif operation == UNPACK:
+                        for agent in range(agents):
+                            copy(vectors[agent * stride :], registers[target, agent * width :], width)
+                    else:
+                        starts_of_rows = network.row_starts[network.channels[channel, LAYER]]
+                        matrix = network.weights[slot % len(network.weights)]
+                        mix(starts_of_rows, network.columns, matrix, vectors, stride, width, registers[target])
+                        if is_lossy:
+                            undo(losses, tossed, mixed, vectors, stride, registers[target])
+                        mixed += 1
             bank ^= 1
     return bank
 
@@ -228,15 +165,10 @@ def _signature() -> object:
     return word(
         ints[:, ::1],
         types.Tuple((ints[:, ::1], reals[:, :, ::1], ints[::1], reals[:, ::1])),
-        types.Tuple((ints[:, ::1], ints[:, ::1], ints[::1], reals[:, ::1], reals[::1], word)),
-        types.Tuple((ints[:, ::1], ints[::1], reals[:, ::1])),
-        numba.typeof(Terms(0, 0, 0.0)),
-        numba.typeof(always(np.empty(0))),
-        numba.typeof(Quantizer()),
-        numba.typeof(Losses()),
-        reals[:, ::1],
+        *map(numba.typeof, (Terms(0, 0, 0.0), always(np.empty(0)), Network(), Losses())),
         reals[:, ::1],
         word,
+        reals[:, ::1],
         types.UniTuple(word, 3),
         types.Tuple((ints[::1], reals[:, :, :, ::1], word, reals[::1])),
         types.Tuple((word, word, ints[::1])),

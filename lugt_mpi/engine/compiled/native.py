@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -22,6 +23,7 @@ LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # a whole multip
 ROUNDER = 1.5 * 2**52  # adding it leaves a whole number in the lowest bits
 TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
+Clock: TypeAlias = tuple[int, int, Array]  # the address of `clock_gettime`, which clock, and room for its answer
 Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -83,3 +85,11 @@ def exp(x: float) -> float:
     for coefficient in TAYLOR:
         series = series * r + coefficient
     return series * float(np.int64(np.float64(rounded).view(np.int64) + 1023 << 52).view(np.float64))
+
+
+@inlined
+def seconds_now(clock: Clock) -> float:
+    read, clock_id, now = clock
+    call(read, clock_id, np.int64(now.ctypes.data), 0)
+    seconds: float = now[0] + 1e-9 * now[1]
+    return seconds
