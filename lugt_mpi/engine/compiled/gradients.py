@@ -1,15 +1,14 @@
 """The kernel's gradients of the built-in objectives."""
 
-import numba
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
-from lugt_mpi.engine.compiled.native import OPTIONS, copy, exp, fused, inlined, summing
+from lugt_mpi.engine.compiled.native import copy, exp, fused, inlined, pasted, summing
 from lugt_mpi.engine.compiled.terms import GRAM, L2, NONCONVEX, ROWS_AT_ONCE, SOFTMAX, SQUARES, Terms
 from lugt_mpi.problems import formulas
 
 squares_slope = inlined(formulas.squares_slope)
-logistic_slope = numba.njit(inline="always")(formulas.logistic_slope)  # or the `exp` that it gets cannot be cached
+logistic_slope = pasted(formulas.logistic_slope)  # or the `exp` that it gets cannot be cached
 nonconvex_slope = inlined(formulas.nonconvex_slope)
 l2_slope = inlined(formulas.l2_slope)
 
@@ -125,7 +124,7 @@ def softmax_slopes(terms: Terms, rows: Array) -> None:
             scores[c, i] -= terms.targets[rows[i], c]
 
 
-@numba.njit(**OPTIONS)
+@pasted
 def rows_gradient(terms: Terms, rows: Array, scale: float, x: Array, out: Array) -> None:
     for j in range(len(out)):
         out[j] = 0.0
@@ -143,7 +142,7 @@ def rows_gradient(terms: Terms, rows: Array, scale: float, x: Array, out: Array)
         out[j] *= scale
 
 
-@inlined
+@pasted
 def gradient(terms: Terms, rows: Array, shape: tuple[int, int, int], x: Array, out: Array) -> None:
     """From these `rows` of the data, which are one agent's after another."""
     agents, points, dim = shape

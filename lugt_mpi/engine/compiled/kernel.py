@@ -20,6 +20,8 @@ from lugt_mpi.engine.schedule import RECORD
 from lugt_mpi.network import codecs
 from lugt_mpi.problems import formulas
 
+ZERO = np.int64(0)  # for a plain 0, Numba compiles a second copy of each function that is given it
+
 clamp = inlined(formulas.clamp)
 
 
@@ -102,7 +104,7 @@ def _play(
     instructions, coefficients, starts, diagonals = program
     fields, snapshots, first_row, seconds = record
     (agents, points, dim), stack, is_lossy = shape, network.stack, len(losses.owes) > 0
-    width, recorded, sent, tossed = points * dim, 0, 0, 0
+    width, recorded, sent, tossed = points * dim, 0, ZERO, ZERO
     for index in range(len(moves)):
         move, times = moves[index, 0], moves[index, 1]
         if move == RECORD:
@@ -116,7 +118,7 @@ def _play(
             recorded += 1
             continue
         for _ in range(times):
-            mixed = 0
+            mixed = ZERO
             for at in range(starts[move], starts[move + 1]):
                 instruction = instructions[at]
                 operation, channel, slot = instruction[0], instruction[5], instruction[6]
@@ -140,7 +142,7 @@ def _play(
                 elif operation == SEND:
                     if not exchange(network, channel, shape, sent, clock):
                         return -1
-                    sent, tossed = sent + 1, toss(losses) if is_lossy else 0
+                    sent, tossed = sent + 1, toss(losses) if is_lossy else ZERO
                 else:
                     stride, vectors = network.channels[channel, VECTORS] * width, stack[slot * width :]
                     if operation == PACK:
@@ -177,4 +179,4 @@ def _signature() -> object:
 
 SOURCES = [Path(str(module.__file__)) for module in (formulas, schedule, codecs, lossy)]
 SOURCES += sorted(Path(__file__).parent.glob("*.py"))
-play = compile_cached(_play, _signature(), SOURCES, **OPTIONS)
+play = compile_cached(_play, _signature(), SOURCES, **OPTIONS | {"no_cpython_wrapper": False})

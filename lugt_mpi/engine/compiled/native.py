@@ -14,8 +14,9 @@ from numba.extending import intrinsic
 from lugt_mpi.base.arrays import Array
 
 # Nothing here allocates, so array views need no reference counts. Sums may be reordered; NaN stays NaN.
-OPTIONS = {"error_model": "numpy", "_nrt": False}
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 inlined = numba.njit(forceinline=True, **OPTIONS)
+pasted = numba.njit(inline="always")  # as source, so that what it calls is not optimized once more
 summing = numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)
 fused = numba.njit(fastmath={"contract"}, **OPTIONS)
 
