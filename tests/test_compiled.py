@@ -230,8 +230,11 @@ def test_the_cache_follows_the_formulas_and_survives_damage(here):
 
 
 def test_the_kernels_exponential_is_numpys_to_rounding():
-    from lugt_mpi.engine.compiled.native import exp
+    import numba
 
+    from lugt_mpi.engine.compiled import native
+
+    exp = numba.njit(native.exp.py_func)
     points = np.concatenate([np.linspace(-708, 709, 5001), np.logspace(-20, 0, 200), [0, np.nan]])
     assert_allclose([exp(x) for x in points], np.exp(points), rtol=5e-16)
     assert 0 <= exp(-np.inf) < 1e-307

@@ -25,6 +25,7 @@ class Direct(NamedTuple):
     give_way: int  # of a function that yields the core, or 0
     polls: int  # before it does
     turns: int  # of those, before it calls `wait`
+    packing: Array  # the arguments of each `memcpy` that must come first
     wait: Transfer
 
 
@@ -36,7 +37,7 @@ class Neighbours(Protocol):
         """A planned exchange that sends all of `own` to each neighbour."""
 
     def direct(self, transfer: Transfer) -> Direct | None:
-        """If that transfer is nothing but a persistent request."""
+        """If that transfer has a persistent request."""
 
     def release(self) -> None:
         """Free the planned exchanges."""

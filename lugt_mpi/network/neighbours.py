@@ -28,7 +28,7 @@ class MpiNeighbours:
         self._rows_in, self._rows_out = list(sources.values()), list(destinations.values())
         self._awaited = f"its neighbours ({ranks_named(list(sources))})"
         self._requests: list[MPI.Prequest] = []
-        self._persistent: dict[Transfer, MPI.Prequest] = {}
+        self._persistent: dict[Transfer, tuple[MPI.Prequest, Array]] = {}  # each with its packing
         self._polls = len(POLLS) // 2 + len(sources) + len(destinations)
 
     def allgather(self, own: Array, received: Array) -> Transfer:
@@ -51,17 +51,32 @@ class MpiNeighbours:
             own.take(outgoing, 0, outbox, "clip")
             send()
 
+        if send in self._persistent:
+            size = width * own.itemsize
+            rows = outbox.ctypes.data + size * np.arange(len(outgoing)), own.ctypes.data + size * outgoing
+            self._persistent[pack_and_send] = (
+                self._persistent[send][0],
+                np.column_stack(np.broadcast_arrays(*rows, size)),
+            )
         return pack_and_send
 
     def direct(self, transfer: Transfer) -> Direct | None:
-        if (request := self._persistent.get(transfer)) is None:
+        if transfer not in self._persistent:
             return None
+        request, packing = self._persistent[transfer]
         library = ctypes.CDLL(MPI.__file__)  # finds the symbols of the MPI that mpi4py is linked to
         functions = library.MPI_Start, library.MPI_Test, library.sched_yield
         start, test, give_way = (ctypes.cast(each, ctypes.c_void_p).value or 0 for each in functions)
         wait = partial(self._waiter.wait, request.Test, self._awaited)
         return Direct(
-            start, test, MPI._addressof(request), give_way * self._waiter.yields, self._polls, len(QUICK_TURNS), wait
+            start,
+            test,
+            MPI._addressof(request),
+            give_way * self._waiter.yields,
+            self._polls,
+            len(QUICK_TURNS),
+            packing,
+            wait,
         )
 
     def release(self) -> None:
@@ -94,5 +109,5 @@ class MpiNeighbours:
             wait(done, awaited)
 
         if planned:
-            self._persistent[transfer] = planned
+            self._persistent[transfer] = planned, np.empty((0, 3), np.int64)
         return transfer

@@ -1,12 +1,13 @@
 """The channels of a tape: the arrays through which the kernel sends and mixes, and the account of what it sent."""
 
+import ctypes
 from typing import NamedTuple
 
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import RankError
-from lugt_mpi.engine.compiled.native import Callbacks, Clock, call, inlined, seconds_now, summing
+from lugt_mpi.engine.compiled.native import Callbacks, Clock, address, call, inlined, seconds_now, summing
 from lugt_mpi.engine.compiled.quantizer import Quantizer, decode, encode
 from lugt_mpi.engine.compiled.tape import Tape
 from lugt_mpi.engine.compression import Compression
@@ -28,6 +29,9 @@ class Network(NamedTuple):
     quantizer: Quantizer = Quantizer()
     send: int = 0  # the address of a function that takes an exchange on from its stage
     directs: Array = np.empty((0, 0), np.int64)  # for each channel, the numbers of its `Direct`, or zeros
+    packings: Array = np.empty((0, 0), np.int64)  # of them all, one after another
+    packing_starts: Array = np.empty(0, np.int64)
+    memcpy: int = 0
     answer: Array = np.empty(0, np.int64)  # room for MPI's flag and status
     stamps: Array = np.empty((0, 0))  # of each direct exchange: the channel, the start and the end
 
@@ -65,7 +69,10 @@ class Exchanges:
             stack,
             quantizer,
             callbacks.address_of(send),
-            np.array([each[:-1] if each else [0] * 6 for each in directs], dtype=np.int64).reshape(-1, 6),
+            np.array([each[:6] if each else [0] * 6 for each in directs], dtype=np.int64).reshape(-1, 6),
+            np.vstack([np.empty((0, 3), np.int64), *(each.packing for each in directs if each)]),
+            np.cumsum([0, *(len(each.packing) if each else 0 for each in directs)]),
+            address(ctypes.CDLL(None).memcpy),
             np.zeros(STATUS_WORDS, np.int64),
         )
 
@@ -88,6 +95,8 @@ def exchange(network: Network, channel: int, shape: tuple[int, int, int], sent: 
     stage = UNSENT if network.channels[channel, LEAVES] else DONE
     if is_direct:
         stamps[sent, 0], stamps[sent, 1] = channel, seconds_now(clock)
+        for row in range(network.packing_starts[channel], network.packing_starts[channel + 1]):
+            call(network.memcpy, network.packings[row, 0], network.packings[row, 1], network.packings[row, 2])
         stage = exchange_directly(network.directs[channel], network.answer)
     if stage != DONE and call(network.send, channel, stage, 0):
         return False
