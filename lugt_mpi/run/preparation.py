@@ -28,7 +28,7 @@ from lugt_mpi.run.problem_options import problem_options
 from lugt_mpi.run.session import Shared
 from lugt_mpi.run.setting import Setting, method_name
 from lugt_mpi.run.suitability import require_suited
-from lugt_mpi.tuning.study import Study, study_of
+from lugt_mpi.tuning.study import Study, budget_for, study_of
 from lugt_mpi.tuning.theory import theorem_steps
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def prepare(
     network, scenario, faults, laplacian = group.broadcast(
         planned and (planned.facts, planned.scenario, planned.faults, planned.topology.phases[0].laplacian_bound)
     )
-    problem, study = _problem(config, group, network.agents, shared or Shared())
+    shared = shared or Shared()
+    problem = _problem(config, group, network.agents, shared)
     keep_freed_memory()
     known |= _given_step(config, method, local_steps, network, problem.facts)
     with Layers(group, network.agents, planned.mixing if planned else None) as layers:
@@ -74,6 +75,7 @@ def prepare(
         compression = group.from_root(lambda: _compression(config, method, planned, problem.facts))
         layers.gap *= compression.consensus_step if compression else faults.usable if faults else 1
         config, budget_notes = settle_budget(config, system, problem.facts, local_steps)
+        study = _study(config, system, problem, local_steps, shared)
         recipe = Recipe(
             method,
             local_steps,
@@ -94,19 +96,25 @@ def prepare(
         yield setting
 
 
-def _problem(config: Config, group: Group, agents: int, shared: Shared) -> tuple[Problem, Study]:
+def _problem(config: Config, group: Group, agents: int, shared: Shared) -> Problem:
     options = problem_options(config, group)
     key = options.key(agents)
     if shared.problem is None or shared.problem_key != key:
         shared.problem = shared.study = None  # two problems may not fit
         shared.problem, shared.problem_key = load_problem(options, group, agents, own_agents(group, agents)), key
-    study_key = config.reference, config.most_rounds
-    if shared.study is None or shared.study_key != study_key:
-        objective, facts = shared.problem
-        run_gradients = DEFAULT_LOCAL_STEPS * config.most_rounds
-        shared.study = study_of(group, objective, agents, facts, run_gradients, config.reference == "auto")
-        shared.study_key = study_key
-    return shared.problem, shared.study
+    return shared.problem
+
+
+def _study(config: Config, system: System, problem: Problem, local_steps: int, shared: Shared) -> Study:
+    """Its budget follows the run's full gradients. Without minibatches, runs that differ in T_o get the same."""
+    batch = system.effort.gradient
+    budget = budget_for(
+        *problem, system.agents, config.most_rounds * (local_steps * batch if batch < 1 else DEFAULT_LOCAL_STEPS)
+    )
+    if shared.study is None or shared.study_key != (config.reference, budget):
+        shared.study = study_of(system.group, *problem, system.agents, budget, config.reference == "auto")
+        shared.study_key = config.reference, budget
+    return shared.study
 
 
 def _effort(problem: Problem, group: Group, agents: int, batch_size: int | None) -> Effort:

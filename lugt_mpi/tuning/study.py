@@ -34,15 +34,23 @@ T = TypeVar("T")
 WORTH_TRYING = 100  # with fewer gradients than this, no minimiser of more variables than this is confirmed
 
 
+def budget_for(objective: Objective, facts: ProblemFacts, agents: int, run_gradients: float) -> float:
+    numbers, built_in = _numbers(objective, facts, agents), isinstance(objective.term, BuiltInTerm)
+    return 0 if facts.noisy else gradient_budget(run_gradients, numbers, facts.dim, built_in)
+
+
+def _numbers(objective: Objective, facts: ProblemFacts, agents: int) -> int:
+    per_variable = facts.dim if isinstance(objective.term, BuiltInTerm) else 1
+    return facts.entries_per_gradient or agents * facts.dim * per_variable
+
+
 def study_of(
-    group: Group, objective: Objective, agents: int, facts: ProblemFacts, run_gradients: float, sought: bool
+    group: Group, objective: Objective, facts: ProblemFacts, agents: int, budget: float, sought: bool
 ) -> "Study":
-    built_in = isinstance(objective.term, BuiltInTerm)
-    if built_in:  # it curves most at 0, and from a warm start, where it may be flat, its scales would be misjudged
+    if isinstance(objective.term, BuiltInTerm):
+        # It curves most at 0, and from a warm start, where it may be flat, its scales would be misjudged.
         objective = replace(objective, start=np.zeros_like(objective.start))
-    numbers = facts.entries_per_gradient or agents * facts.dim * (facts.dim if built_in else 1)
-    budget = 0 if facts.noisy else gradient_budget(run_gradients, numbers, facts.dim, built_in)
-    nature = Nature(facts.mean_smoothness, numbers, facts.single_precision)
+    nature = Nature(facts.mean_smoothness, _numbers(objective, facts, agents), facts.single_precision)
     unsought: Finding | None = None
     if not sought or facts.noisy:
         unsought = "not sought"
