@@ -18,6 +18,7 @@ FINE = 1.04
 METHODS = ["lu-gt", "lu-gt", "k-gt", "led", "scaffnew", "extra", "diging", "exact-diffusion", "push-pull"]
 GRAPHS = ["ring", "grid", "star", "complete", "erdos-renyi", "exponential"]
 KINDS = ["least squares", "correlated", "uneven agents", "scaled", "logistic", "separable", "sparse", "softmax"]
+AGENTS = (6, 9, 12, 20)
 MOST_ROUNDS = 30_000  # a case that needs more would take too long to grid
 
 
@@ -44,9 +45,9 @@ def made_up(kind, agents, random):
     return (features, noisy), "least-squares"
 
 
-def draw(seed, number, files):
+def draw(seed, number, files, sizes=AGENTS):
     random = np.random.default_rng([seed, number])
-    agents, kind, method = int(random.choice([6, 9, 12, 20])), random.choice(KINDS + files), random.choice(METHODS)
+    agents, kind, method = int(random.choice(sizes)), random.choice(KINDS + files), random.choice(METHODS)
     data, problem = (kind, "logistic") if kind in files else made_up(kind, agents, random)
     options = {
         "problem": problem,
@@ -97,7 +98,7 @@ def compare(job):
     print(
         f"{ratio:5.2f}  #{job[1]} {kind}, m = {auto.record['problem']['dim']}, {shown}: {auto.rounds_to_tol} rounds at "
         f"{auto.step_size:g} ({tuning['expected_rounds'] or 0:.0f} expected, {len(tuning['abandoned'])} cuts, "
-        f"search {tuning['seconds']:.2f} s), {rounds} at {step:.3g}",
+        f"search {tuning['seconds']:.2f} s{' on a miniature' * tuning['on_miniature']}), {rounds} at {step:.3g}",
         flush=True,
     )
     return ratio
@@ -109,8 +110,9 @@ def main():
     parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", type=int, nargs="*", help="numbers of cases")
+    parser.add_argument("--agents", type=int, nargs="+", default=AGENTS, help="the numbers to draw from")
     given = parser.parse_args()
-    jobs = [(given.seed, number, given.files) for number in given.only or range(given.cases)]
+    jobs = [(given.seed, number, given.files, given.agents) for number in given.only or range(given.cases)]
     with Pool() as pool:
         ratios = np.array([ratio for ratio in pool.imap_unordered(compare, jobs) if ratio is not None])
     print(

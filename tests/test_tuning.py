@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 
-from lugt_mpi import solve
+from lugt_mpi import resume, solve
 from lugt_mpi.methods import tuned
 from lugt_mpi.methods.lu_gt import ATCGT, Tracking
 from lugt_mpi.report.progress import Pace, ProgressLine
@@ -241,3 +241,47 @@ def test_a_model_of_many_variables_needs_no_square_of_them():
 
     result = solve(problem=Long, agents=2)
     assert (result.converged, result.record["tuning"]["on_model"]) == (True, True)
+
+
+MANY = {"agents": 64, "topology": "torus", "samples": 200, "dim": 24, "jit": "on"}
+
+
+@pytest.mark.parametrize("method", ["lu-gt", "led"])
+def test_a_miniature_finds_about_the_step_that_all_the_agents_would(method, monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)
+    quick = solve(**MANY, method=method)
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", np.inf)
+    whole = solve(**MANY, method=method)
+    assert [run.record["tuning"]["on_miniature"] for run in (quick, whole)] == [True, False]
+    assert quick.rounds_to_tol <= 1.1 * whole.rounds_to_tol
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"samples": 10}, {"topology": "hypercube", "method": "diging"}, {"loss": 0.1}, {"gossip": "exact"}],
+    ids=["unlike agents", "near instability", "faults", "no W"],
+)
+def test_all_the_agents_race_where_a_few_cannot_stand_for_them(options, monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)
+    result = solve(**MANY | {"dim": 8} | options)
+    assert (result.converged, result.record["tuning"]["on_miniature"]) == (True, False)
+
+
+def test_a_search_resumes_on_and_after_a_miniature(here, stop_after, monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)
+    options = MANY | {"dim": 8, "topology": "hypercube", "method": "diging", "no_plot": True, "rounds": 200}
+    whole = solve(**options)
+    stop_after(60)
+    parts = solve(**options, out="parts")
+    while parts.status == "interrupted":
+        stop_after(60)
+        parts = resume("parts")
+    assert (parts.x == whole.x).all()
+    assert parts.record["tuning"]["candidates"] == whole.record["tuning"]["candidates"]
+
+
+def test_the_reference_keeps_to_a_third_of_a_minibatch_runs_passes(monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.reference.CHEAP_NUMBERS", 0)
+    options = {"problem": "logistic", "agents": 4, "dim": 120, "batch_size": 50, "step_size": 1e-4}
+    assert solve(**options, epochs=10).record["reference"]["finding"] == "too dear"
+    assert solve(**options, epochs=330).record["reference"]["gradients"] <= 110

@@ -101,7 +101,8 @@ def search_lines(
     step: float | None, parameters: Mapping[str, float], tuning: Tuning, preconditioned: bool
 ) -> list[str]:
     values = [*([f"{step:g}"] if step else []), *(f"{name} = {value:g}" for name, value in parameters.items())]
-    cost = f"{counted(tuning.rounds, 'round')} on {'a model' if tuning.on_model else 'the problem'}"
+    track = "a miniature" if tuning.on_miniature else "a model" if tuning.on_model else "the problem"
+    cost = f"{counted(tuning.rounds, 'round')} on {track}"
     best = f"the best of {tuning.candidates} candidates ({cost}, {show_seconds(tuning.seconds)})"
     best = best if tuning.candidates else "from the model of the problem"
     lines = [labelled("Step" if step else "Found", f"{', '.join(values)}, {best}")]

@@ -63,6 +63,7 @@ class Tuning:
     expected_rounds: float | None = None
     abandoned: list[Attempt] = field(default_factory=list)
     on_model: bool = False
+    on_miniature: bool = False  # the model's agents were merged into a few
     rounds_with_exact_average: float | None = None  # by the model, and at a cautious step
     step_sum: float | None = None  # what the steps of gradient descent must add up to, by the model
 

@@ -126,8 +126,7 @@ def build_model(system: System, reference: Reference, preconditioner: Array | No
     hessians = (hessians + hessians.swapaxes(1, 2)) / 2
     means = np.vstack([hessians.sum(axis=0), gradients.sum(axis=0)]) / system.agents
     group.sum(means)
-    roots = np.ones(len(start)) if preconditioner is None else np.sqrt(preconditioner)
-    largest = np.linalg.eigvalsh(hessians / np.outer(roots, roots))[:, -1].max(keepdims=True)
+    largest = np.array([largest_curvature(hessians, preconditioner)])
     group.maximum(largest)
     allowance = 1 / np.abs(directions / reference.solution.sizes).max(axis=1)
     gradients, smoothness = gradients - means[-1], float(largest[0]) or 1.0
@@ -145,6 +144,11 @@ def build_model(system: System, reference: Reference, preconditioner: Array | No
         basis is not None,
         is_curved,
     )
+
+
+def largest_curvature(hessians: Array, preconditioner: Array | None) -> float:
+    roots = np.ones(hessians.shape[1]) if preconditioner is None else np.sqrt(preconditioner)
+    return float(np.linalg.eigvalsh(hessians / np.outer(roots, roots))[:, -1].max())
 
 
 def find_basis(pooled: Pooled, reference: Reference, preconditioner: Array | None, size: Size) -> Array:

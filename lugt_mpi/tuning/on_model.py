@@ -68,8 +68,7 @@ class ModelSearch:
         best = self._refine_parameters(best) if task.ranges else self._refine_step(best)
 
         values = dict(zip(task.names, best.winner.values, strict=True))
-        stable_to = max(race.winner.largest_stable for race in self._host.search.finished)
-        if STEP in values and stable_to < FAR_FROM_UNSTABLE * values[STEP]:
+        if STEP in values and self._host.search.largest_stable < FAR_FROM_UNSTABLE * values[STEP]:
             margin = (REDUCED_MARGIN if model.is_reduced else 1) * (CURVED_MARGIN if model.is_curved else 1)
             values[STEP] = float(f"{margin * values[STEP]:.3g}")
         tuning = replace(tuning_of(self._host.search), on_model=True)

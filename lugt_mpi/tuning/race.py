@@ -65,6 +65,11 @@ class SearchNotes:
 
     finished: list[Outcome] = field(default_factory=list)
     current: RaceNotes | None = None
+    in_vain: list[Outcome] = field(default_factory=list)  # on a miniature, whose winner could not be trusted
+
+    @property
+    def largest_stable(self) -> float:
+        return max(race.winner.largest_stable for race in self.finished)
 
 
 class SearchHost(Protocol):

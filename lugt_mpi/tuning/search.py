@@ -127,7 +127,7 @@ class Search:
 
 def tuning_of(search: SearchNotes) -> Tuning:
     """What its races have cost."""
-    races = search.finished
+    races = search.in_vain + search.finished
     return Tuning(
         candidates=sum(race.candidates for race in races),
         rounds=sum(race.rounds for race in races),

@@ -1,6 +1,7 @@
 """Decide where to search for the step, and for the parameters that a method leaves open."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from lugt_mpi.engine.algorithm import STEP
 from lugt_mpi.engine.compiled.switch import Jit
@@ -12,11 +13,15 @@ from lugt_mpi.network import Group
 from lugt_mpi.network.layers import Layers
 from lugt_mpi.results.record import Tuning
 from lugt_mpi.tuning.forecast import Flow
+from lugt_mpi.tuning.miniature import miniature_of, with_the_same_ends
 from lugt_mpi.tuning.model import COARSE, FINE, VARIABLES, Model
 from lugt_mpi.tuning.pooled import Pooled
 from lugt_mpi.tuning.race import SearchHost, SearchInterrupted
 from lugt_mpi.tuning.study import Study
 from lugt_mpi.tuning.task import Found, Task
+
+if TYPE_CHECKING:
+    from lugt_mpi.graphs.mixing import Mixing
 
 AGENTS_ON_ONE_RANK = 1000  # up to here rank 0 races the model alone, and sends nothing
 OUT_OF_REACH = 1e6  # rounds, at the largest step
@@ -55,17 +60,37 @@ def _search(task: Task, model: Model | None, study: Study, jit: Jit, host: Searc
     system = task.system
     if model is None or _is_out_of_reach(task, model):
         return _search_problem(task, model, jit, host)
+    if not host.search.in_vain and (found := _search_miniature(task, model, study, jit, host)):
+        return found
     if system.group.size == 1 or system.agents > AGENTS_ON_ONE_RANK:
         return _search_model(task, model, system, jit, host)
-    whole = model.on_root(system.group)
+    return _search_on_root(task, model.on_root(system.group), system.layers.mixing, study, jit, host)
+
+
+def _search_miniature(task: Task, model: Model, study: Study, jit: Jit, host: SearchHost) -> Found | None:
+    system, notes = task.system, host.search
+    if not (miniature := miniature_of(task, model, study.numbers)):
+        return None
+    mixing = system.layers.mixing and with_the_same_ends(system.layers.mixing)
+    values, tuning = _search_on_root(task, miniature.model, mixing, study, jit, host)
+    if trusted := system.group.from_root(lambda: miniature.for_all_agents(values, notes.largest_stable)):
+        return Found(trusted, replace(tuning, on_miniature=True))
+    notes.in_vain, notes.finished = notes.finished, []
+    return None
+
+
+def _search_on_root(
+    task: Task, model: Model | None, mixing: "Mixing | None", study: Study, jit: Jit, host: SearchHost
+) -> Found:
+    """The model, with all its agents, and their mixing are rank 0's."""
 
     def alone(pooled: Pooled) -> tuple[Found | None, bool]:
-        assert whole
-        group = Group()
+        assert model
+        group, agents = Group(), len(model.hessians)
         try:
-            with Layers(group, system.agents, system.layers.mixing) as layers:
-                here = replace(system, group=group, layers=layers)
-                return _search_model(task, whole, here, jit, _KeepingAlive(host, pooled)), jit.used
+            with Layers(group, agents, mixing) as layers:
+                here = replace(task.system, group=group, agents=agents, layers=layers)
+                return _search_model(task, model, here, jit, _KeepingAlive(host, pooled)), jit.used
         except SearchInterrupted:
             return None, jit.used
 

@@ -227,6 +227,12 @@ def test_many_agents_race_the_model_on_all_ranks(monkeypatch):
     assert spread.record["tuning"]["exchanges"] > 0
 
 
+def test_a_miniature_is_the_same_on_any_layout(monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)
+    spread, _ = same_as_alone(WORLD, agents=49, dim=4, rounds=30)
+    assert spread.record["tuning"]["on_miniature"]
+
+
 def test_a_search_on_rank_0_alone_resumes(folder, comm, stop_after):
     whole = solve(agents=7, topology="ring", comm=comm)
     stop_after(20 if comm.rank == 0 else -1)

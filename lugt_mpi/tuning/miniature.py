@@ -1,0 +1,97 @@
+"""A model of many agents as a few that mix as slowly. If the agents are alike, the same step suits both."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lugt_mpi.base.arrays import Array
+from lugt_mpi.engine.algorithm import STEP
+from lugt_mpi.engine.system import System
+from lugt_mpi.graphs.arcs import Arcs, Weights
+from lugt_mpi.methods import METHODS, Needs
+from lugt_mpi.tuning.forecast import Flow
+from lugt_mpi.tuning.model import Model, largest_curvature
+from lugt_mpi.tuning.task import Task
+
+if TYPE_CHECKING:
+    from lugt_mpi.graphs.mixing import Mixing
+
+AGENTS, FEWEST_AGENTS = 12, 48  # of a miniature, and of a model that gains from one
+DEAR, VERY_DEAR = 5e7, 1e9  # multiplications for one candidate: a search on all agents then takes 1 s, and 20 s
+CANDIDATES = 50  # a model that is so many times cheaper than the problem costs less than half the run
+# How many times the mean's curvature an agent may have in any direction, and what share of the step may be given up to
+# be safe from the stiffest agent. The first of each costs about a tenth more rounds at most, and the second a third.
+UNLIKE, KEPT = (3, 6), (0.95, 0.7)
+HARMLESS = 0.01  # step × T_o × L below which no agent's own stiffness limits the step
+FLAT = 1e-9
+
+
+class Miniature:
+    """All ranks make it together."""
+
+    def __init__(self, task: Task, model: Model, is_very_dear: bool) -> None:
+        """Each agent is the mean of a run of consecutive ones, since a graph's slow modes feel only such means."""
+        system, self._task, self._kept = task.system, task, KEPT[is_very_dear]
+        edges, own = np.linspace(0, system.agents, AGENTS + 1), np.arange(system.own.start, system.own.stop)
+        overlaps = np.minimum(edges[1:, None], own + 1) - np.maximum(edges[:-1, None], own)
+        shares = np.maximum(overlaps, 0) * AGENTS / system.agents
+        hessians, gradients = np.tensordot(shares, model.hessians, 1), shares @ model.gradients
+        system.group.sum(hessians)
+        system.group.sum(gradients)
+        # The stopping rule adds up the disagreement of all the agents.
+        self.model = replace(model, hessians=hessians, gradients=gradients * np.sqrt(system.agents / AGENTS))
+
+    def for_all_agents(self, values: dict[str, float], largest_stable: float) -> dict[str, float] | None:
+        """What won here, unless it lies so near instability that the stiffest single agent decides."""
+        model, step = self.model, values[STEP]
+        safe = largest_stable * largest_curvature(model.hessians, model.preconditioner) / model.largest_smoothness
+        if step <= max(safe, HARMLESS / self._task.recipe.local_steps / model.largest_smoothness):
+            return values
+        return values | {STEP: float(f"{safe:.3g}")} if safe >= self._kept * step else None
+
+
+def miniature_of(task: Task, model: Model, problem_numbers: int) -> Miniature | None:
+    """None if racing all the agents is cheap, or if a few cannot stand for them."""
+    system, recipe, method = task.system, task.recipe, task.recipe.method
+    numbers = system.agents * len(model.start) ** 2
+    work = min(Flow(task, model).hoped_for, task.rounds or np.inf) * recipe.local_steps * numbers
+    if system.agents < FEWEST_AGENTS or work < DEAR or problem_numbers > CANDIDATES * numbers:
+        return None
+    feels_more_than_w = recipe.faults or recipe.order or recipe.compression or method.needs is Needs.EDGES
+    is_plain = method in METHODS.values() and not (method.accelerated or task.has_floor or task.ranges)
+    if feels_more_than_w or not is_plain or not system.group.from_root(lambda: _has_one_symmetric_w(system)):
+        return None
+    is_very_dear = bool(work >= VERY_DEAR)
+    return Miniature(task, model, is_very_dear) if _unlikeness(model, system) <= UNLIKE[is_very_dear] else None
+
+
+def with_the_same_ends(mixing: "Mixing") -> "Mixing":
+    """For a miniature: a W with the same second and lowest eigenvalue, and with cosines as its eigenvectors."""
+    (_, lowest, second), ((used,),) = mixing.spectrum, mixing.layers
+    assert lowest is not None
+    assert second is not None
+    assert mixing.matrix
+    cosines: Array = np.cos(np.pi * np.outer(np.arange(AGENTS) + 0.5, np.arange(AGENTS)) / AGENTS)
+    vectors = cosines / np.linalg.norm(cosines, axis=0)
+    dense = vectors * np.append(1, 1 - np.geomspace(1 - second, 1 - lowest, AGENTS - 1)) @ vectors.T
+    arcs = Arcs(AGENTS, *np.nonzero(~np.eye(AGENTS, dtype=bool)))
+    matrix = Weights.with_row_sums(1.0, arcs, dense[arcs.receivers, arcs.senders])
+    laziness = used.on_arcs.sum() / mixing.matrix.on_arcs.sum()
+    return mixing._replace(layers=[(matrix.lazy(laziness),)], matrix=matrix)
+
+
+def _has_one_symmetric_w(system: System) -> bool:
+    """Exact gossip, whose rate is 0, mixes by Laplacians instead, and push-pull has no one W."""
+    mixing = system.layers.mixing
+    return bool(mixing and mixing.matrix and mixing.spectrum.lowest is not None and mixing.rate)
+
+
+def _unlikeness(model: Model, system: System) -> float:
+    roots = np.sqrt(np.maximum(np.diag(model.mean_hessian), 1e-300))
+    values, vectors = np.linalg.eigh(model.mean_hessian / np.outer(roots, roots))
+    curved = values > FLAT * values[-1]
+    whitening = vectors[:, curved] / np.sqrt(values[curved]) / roots[:, None]
+    most = np.array([np.linalg.eigvalsh(whitening.T @ model.hessians @ whitening).max(initial=1)])
+    system.group.maximum(most)
+    return float(most[0])
