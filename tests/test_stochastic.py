@@ -64,7 +64,7 @@ def test_a_budget_in_epochs():
 def test_a_minibatch_run_with_no_budget_gets_one_and_says_so(cli):
     printed = cli(*flags(batch_size=5, no_plot=True, **SMALL))
     assert "1,000 rounds, or 500 epochs, as neither --rounds nor --epochs is given" in printed
-    assert "after 1,000 rounds" in printed
+    assert "Ran its budget of 1,000 rounds" in printed
 
 
 def test_dear_records_are_taken_at_their_own_pace():
@@ -113,3 +113,10 @@ def test_sampling_with_replacement_is_uniform_and_repeats_rows():
 def test_options_that_cannot_work_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         solve(**SMALL, **options)
+
+
+@pytest.mark.parametrize("more", [(), ("--asynchronous", "--clock", "simulated", "--gradient-time", "1ms")])
+def test_a_noisy_run_that_spends_its_budget_has_not_failed(cli, more):
+    printed = cli("--agents", 4, "--batch-size", 50, "--epochs", 5, "--step-size", 1e-5, "--no-plot", *more)
+    assert "Ran its budget of 10 rounds" in printed
+    assert ("svrg" in printed) == (not more)

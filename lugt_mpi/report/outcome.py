@@ -22,6 +22,8 @@ def outcome(record: Record, folder: Path, safe_step: float) -> list[str]:
     lines = ["", _verdict(record, folder, safe_step)]
     if record.cause:
         lines.append(CURES[record.cause])
+    if record.cause == "noise" and record.config.get("batch_size") and not record.asynchronous:
+        lines[-1] += " --variance-reduction svrg removes it."
     if record.final and record.status != "diverged":
         lines += _final(record.final)
     if record.faults and record.rounds:
@@ -54,6 +56,8 @@ def _verdict(record: Record, folder: Path, safe_step: float) -> str:
         return f"{diverged} Try --step-size {min(record.step_size / 4, safe_step):.2g}, or --step-size auto."
     if not record.tol:
         return f"Ran the {rounds} asked for."
+    if record.cause == "noise" and not record.stalled:
+        return f"Ran its budget of {rounds}, to an error of {record.error:.1e}."
     verdict = "Stalled" if record.stalled else "Not converged"
     if record.cause == "saddle" and not record.rounds:
         return "Not converged: the start is stationary, but it is no minimum."

@@ -19,7 +19,7 @@ NO_REFERENCE: dict[Finding, str] = {
     "too dear": "finding one would cost too much beside so short a run",
 }
 CURES: dict[Cause, str] = {
-    "noise": "Noise in the gradients sets a floor, which a smaller step lowers, and --variance-reduction svrg removes.",
+    "noise": "Noise in the gradients sets a floor, which a smaller step lowers.",
     "bias": "This method is biased, so it stops short of the solution.",
     "naive loss": "This treatment of lost messages moves the point where the agents settle: drop --on-loss.",
     "saddle": "The agents rest at a stationary point that is no minimum: start elsewhere, with another x0.",
