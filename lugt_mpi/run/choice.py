@@ -42,6 +42,7 @@ def task_of(setting: Setting, rounds: int | None) -> Task:
         setting.smoothness,
         setting.noisy,
         setting.has_floor,
+        setting.study.numbers,
     )
 
 

@@ -51,12 +51,12 @@ class Miniature:
         return values | {STEP: float(f"{safe:.3g}")} if safe >= self._kept * step else None
 
 
-def miniature_of(task: Task, model: Model, problem_numbers: int) -> Miniature | None:
+def miniature_of(task: Task, model: Model) -> Miniature | None:
     """None if racing all the agents is cheap, or if a few cannot stand for them."""
     system, recipe, method = task.system, task.recipe, task.recipe.method
     numbers = system.agents * len(model.start) ** 2
     work = min(Flow(task, model).hoped_for, task.rounds or np.inf) * recipe.local_steps * numbers
-    if system.agents < FEWEST_AGENTS or work < DEAR or problem_numbers > CANDIDATES * numbers:
+    if system.agents < FEWEST_AGENTS or work < DEAR or task.numbers > CANDIDATES * numbers:
         return None
     feels_more_than_w = recipe.faults or recipe.order or recipe.compression or method.needs is Needs.EDGES
     is_plain = method in METHODS.values() and not (method.accelerated or task.has_floor or task.ranges)

@@ -20,6 +20,7 @@ MONITOR_GRADIENTS = 1.5  # what a run's monitor adds to a round, in full gradien
 # A candidate's round, beside that of a run with minibatches, whose monitor takes full gradients.
 # The candidates of a built-in problem share their batch.
 BUILT_IN_BATCH_COST, OWN_BATCH_COST = 0.2, 0.4
+DEAR_RECORD = 1e7  # numbers in a full gradient; from here on, frequent records would cost more than the race
 SCHEDULED_GRID = Grid(1.7, below=4, above=2, share=1 / 14, shares=1)
 
 
@@ -55,7 +56,8 @@ def _budget(task: Task) -> float:
 def _laps(task: Task) -> ByLoss:
     """Each has places for as many candidates as its share of the cost pays for."""
     budget = _budget(task)
-    records = 16 if task.noisy else 4  # for each doubling of the rounds; noise needs a mean over several
+    # For each doubling of the rounds. Noise needs a mean over several.
+    records = 16 if task.noisy and task.numbers < DEAR_RECORD else 4
     laps = sorted({on_record(max(2, share * budget), records) for share in LAPS})
     places = (int(LAP_COST * budget / _round_cost(task) / (end - start)) for start, end in itertools.pairwise(laps))
     worth_running = tuple(itertools.takewhile(lambda count: count > 1, places))

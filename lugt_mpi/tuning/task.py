@@ -32,6 +32,7 @@ class Task:
     smoothness: Smoothness
     noisy: bool
     has_floor: bool
+    numbers: int  # that a full gradient of all the agents reads
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ def _search(task: Task, model: Model | None, study: Study, jit: Jit, host: Searc
 
 def _search_miniature(task: Task, model: Model, study: Study, jit: Jit, host: SearchHost) -> Found | None:
     system, notes = task.system, host.search
-    if not (miniature := miniature_of(task, model, study.numbers)):
+    if not (miniature := miniature_of(task, model)):
         return None
     mixing = system.layers.mixing and with_the_same_ends(system.layers.mixing)
     values, tuning = _search_on_root(task, miniature.model, mixing, study, jit, host)
