@@ -54,8 +54,15 @@ def with_objective(statement):
     return {"problem": "bowl.py:Bowl", "topology": "ring", "step_size": 1e-4, "tol": 0}
 
 
-def test_the_suite_that_runs_on_ranks():
-    inside = ["-m", "mpi4py", "-m", "pytest", "-x", "-q", "--with-mpi", "-p", "no:cacheprovider", "ranks"]
+@pytest.mark.parametrize(
+    "suite",
+    [
+        pytest.param(path.name, marks=() if path.name == "test_on_five_ranks.py" else pytest.mark.slow)
+        for path in sorted(Path(__file__).parent.glob("ranks/test_*.py"))
+    ],
+)
+def test_a_suite_that_runs_on_ranks(suite):
+    inside = ["-m", "mpi4py", "-m", "pytest", "-x", "-q", "--with-mpi", "-p", "no:cacheprovider", f"ranks/{suite}"]
     printed = launch([*mpirun(5), sys.executable, *inside], 500, cwd=Path(__file__).parent).stdout
     assert printed.count(" passed") == 5
     assert "skipped" not in printed

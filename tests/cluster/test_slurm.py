@@ -83,6 +83,7 @@ def test_a_signalled_job_requeues_itself_and_ends_with_the_uninterrupted_result(
     assert outcome(history.parent) == outcome(here / "whole")
 
 
+@pytest.mark.any_mpi
 def test_a_job_array_completes_a_sweep(slurm, here):
     sweep = flags(agents=4, samples=30, dim=3, seed=[0, 1, 2])
     slurm("sbatch", "--ntasks=2", "--array=0-1", SCRIPTS / "slurm_sweep.sbatch", *sweep)
@@ -99,6 +100,7 @@ def test_plain_srun_is_refused(slurm, here):
     assert not (here / "runs").exists()
 
 
+@pytest.mark.any_mpi
 def test_a_requeued_sweep_overwrites_each_cell_once(slurm, here, monkeypatch):
     monkeypatch.setenv("LUGT_OUT", "sweep")
     (here / "sweep.toml").write_text("overwrite = true\nseeds = [0, 1]\n")
@@ -114,6 +116,7 @@ def test_a_requeued_sweep_overwrites_each_cell_once(slurm, here, monkeypatch):
     assert [(read_result(cell)["launches"], read_result(cell)["ranks"]) for cell in (first, second)] == [(2, 2), (1, 2)]
 
 
+@pytest.mark.any_mpi
 @pytest.mark.parametrize("script", ["slurm_run.sbatch", "slurm_sweep.sbatch"])
 def test_the_scripts_keep_the_sites_default_and_the_exit_code(slurm, here, script):
     """In place of Python, a program whose ranks end one after the other, with the code of a missed tolerance."""
