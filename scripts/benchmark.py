@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -227,15 +228,18 @@ def sparse_data(bench):
 def monitor(bench):
     """Its share where rounds are cheapest, and where it takes more gradients than the method."""
     like_a1a = sparse_file(bench, 1605, 119, 14) | {"method": "exact-diffusion"}
-    paper = {"local_steps": 1, "step_size": 2e-5}
+    paper = {"local_steps": 1, "step_size": 2e-5, "jit": "on"}
     for case, ranks, count, options, goal in (
         ("2 ranks, 2 agents", 2, 300_000, paper, 0.2),
+        ("2 ranks, 2 agents, --record-every 10", 2, 300_000, paper | {"record_every": 10}, 0.2),
+        ("2 ranks, 2 agents, --jit off", 2, 20_000, paper | {"jit": "off"}, 0.2),
         ("2 ranks, 25 agents", 2, 100_000, paper | {"agents": 25}, 0.2),
-        ("1,605 sparse rows, Exact Diffusion, one process", 1, 10_000, like_a1a, 0.25),
+        ("1,605 sparse rows, Exact Diffusion, --jit on", 1, 10_000, like_a1a | {"jit": "on"}, 0.25),
+        ("1,605 sparse rows, Exact Diffusion, --jit off", 1, 10_000, like_a1a | {"jit": "off"}, 0.25),
     ):
 
         def parts(ranks=ranks, count=count, options=options):
-            result = bench.timed(ranks, count, jit="on", **options)
+            result = bench.timed(ranks, count, **options)
             return per_round(result, "monitor"), per_round(result)
 
         show(f"{case}: monitor / round", *bench.medians(parts)[0], "µs", f"≤ {goal}")
@@ -247,6 +251,7 @@ def steps(bench):
         ("softmax", 25, 500, 100, None),
         ("softmax", 4, 5000, 400, None),
         ("logistic", 25, 500, 20, 16),
+        ("logistic", 10, 5000, 100, 64),
         ("softmax", 8, 2000, 700, 128),
     ):
         classes, random = 3 if problem == "softmax" else 1, np.random.default_rng(0)
@@ -259,13 +264,22 @@ def steps(bench):
             some = features.reshape(-1, features.shape[2]).take(places, axis=0) if batch else features
             return (some @ x).swapaxes(1, 2) @ some
 
-        def ours(options=dict(problem=problem, agents=agents, samples=rows, dim=dim, batch_size=batch)):  # noqa: B006, C408
-            options = {name: value for name, value in options.items() if value}
-            return per_round(bench.timed(1, 5, local_steps=100, step_size=1e-7, reference="none", **options), "compute")
+        job = {"problem": problem, "agents": agents, "samples": rows, "dim": dim} | (
+            {"batch_size": batch} if batch else {}
+        )
+        count = min(100, 1 + 5_000_000 // (agents * (batch or rows) * dim))  # rounds of 100 steps
 
-        step, bare = bench.medians(ours, lambda: timeit.timeit(products, number=500) / 500)
+        def ours(jit, job=job, count=count):
+            result = bench.timed(1, count, local_steps=100, step_size=1e-7, reference="none", jit=jit, **job)
+            return per_round(result, "compute") / 100
+
+        def bare(products=products, steps=100 * count):
+            return timeit.timeit(products, number=steps) / steps
+
+        *taken, floor = bench.medians(partial(ours, "on"), partial(ours, "off"), bare)
         case = f"{problem}, {agents} agents of {rows:,} × {dim}" + f", batches of {batch}" * bool(batch)
-        show(f"{case}: step / products", step / 100, bare, "µs", "≤ 1.5")
+        for jit, step in zip(("on", "off"), taken, strict=True):
+            show(f"{case}, --jit {jit}: step / products", step, floor, "µs", "≤ 1.5")
 
 
 def wrappers(bench):
@@ -287,6 +301,21 @@ def wrappers(bench):
                 )
 
 
+def search(bench):
+    """The default command on 2 ranks, against the same with its step given."""
+    for job in (
+        {"agents": 400},
+        {"agents": 2500, "samples": 30, "method": "led"},
+        {"agents": 1024, "topology": "hypercube"},
+    ):
+
+        def both(job=job):
+            searched = bench.product(2, **job)
+            return searched["wall"], bench.product(2, **job, step_size=searched["step_size"])["wall"]
+
+        show(f"{' '.join(flags(**job))}: default / step given", *bench.medians(both)[0], "s", "≤ 1.3")
+
+
 def breadth(bench):
     """Each feature's whole command, against the same job without the feature. It has no goals: it shows the gaps."""
     for size, job in (("small", {"agents": 12, "dim": 8}), ("large", {"agents": 256, "dim": 90, "samples": 120})):
@@ -296,6 +325,7 @@ def breadth(bench):
             features = [
                 {"method": name, "gossip": "exact" if method.needs is Needs.AVERAGE else "single"}
                 for name, method in METHODS.items()
+                if name != "newton" or size == "small"  # which sends m²/2 numbers, dozens of times a round
             ]
             features += [{"problem": "logistic"}, {"problem": "softmax"}, {"batch_size": 16}, {"gossip": "chebyshev"}]
             features += [
@@ -310,6 +340,9 @@ def breadth(bench):
                 {"loss": 0.05},
                 {"absent": 0.05},
                 {"clock": "simulated", "latency": "1ms"},
+                {"asynchronous": True, "clock": "simulated", "latency": "1ms", "gradient_time": "1ms"},
+                {"schedule": "cosine"},
+                {"compress": "top-k:2"},
             ]
             for feature in features:
                 show(
@@ -351,6 +384,7 @@ CASES = {
         monitor,
         steps,
         wrappers,
+        search,
         breadth,
     )
 }
