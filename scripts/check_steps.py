@@ -8,11 +8,14 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import argparse
+from contextlib import suppress
 from multiprocessing import Pool
+from unittest import mock
 
 import numpy as np
 
 from lugt_mpi import solve
+from lugt_mpi.tuning import tuner
 
 FINE = 1.04
 METHODS = ["lu-gt", "lu-gt", "k-gt", "led", "scaffnew", "extra", "diging", "exact-diffusion", "push-pull"]
@@ -104,6 +107,24 @@ def compare(job):
     return ratio
 
 
+class NoMiniature(Exception):
+    pass
+
+
+def compare_if_on_a_miniature(job):
+    """Leaves the other cases before all their agents race."""
+    search = tuner._search_miniature
+
+    def search_or_leave(*arguments):
+        if found := search(*arguments):
+            return found
+        raise NoMiniature
+
+    with mock.patch.object(tuner, "_search_miniature", search_or_leave), suppress(NoMiniature):
+        return compare(job)
+    return None
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*")
@@ -111,10 +132,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", type=int, nargs="*", help="numbers of cases")
     parser.add_argument("--agents", type=int, nargs="+", default=AGENTS, help="the numbers to draw from")
+    parser.add_argument("--miniatures", action="store_true", help="only the cases that race on a miniature")
     given = parser.parse_args()
     jobs = [(given.seed, number, given.files, given.agents) for number in given.only or range(given.cases)]
+    check = compare_if_on_a_miniature if given.miniatures else compare
     with Pool() as pool:
-        ratios = np.array([ratio for ratio in pool.imap_unordered(compare, jobs) if ratio is not None])
+        ratios = np.array([ratio for ratio in pool.imap_unordered(check, jobs) if ratio is not None])
     print(
         f"{len(ratios)} cases converge within {MOST_ROUNDS:,} rounds at some step. Rounds over the best: median "
         f"{np.median(ratios):.3f}, {np.mean(ratios <= 1.15):.1%} within 1.15, worst {ratios.max():.2f}"
