@@ -258,8 +258,14 @@ def test_a_miniature_finds_about_the_step_that_all_the_agents_would(method, monk
 
 @pytest.mark.parametrize(
     "options",
-    [{"samples": 10}, {"topology": "hypercube", "method": "diging"}, {"loss": 0.1}, {"gossip": "exact"}],
-    ids=["unlike agents", "near instability", "faults", "no W"],
+    [
+        {"samples": 10},
+        {"topology": "hypercube", "method": "diging"},
+        {"topology": "star", "method": "led"},
+        {"loss": 0.1},
+        {"gossip": "exact"},
+    ],
+    ids=["unlike agents", "near instability", "slow leaves", "faults", "no W"],
 )
 def test_all_the_agents_race_where_a_few_cannot_stand_for_them(options, monkeypatch):
     monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)

@@ -21,10 +21,11 @@ AGENTS, FEWEST_AGENTS = 12, 48  # of a miniature, and of a model that gains from
 DEAR, VERY_DEAR = 5e7, 1e9  # multiplications for one candidate: a search on all agents then takes 1 s, and 20 s
 CANDIDATES = 50  # a model that is so many times cheaper than the problem costs less than half the run
 # How many times the mean's curvature an agent may have in any direction, and what share of the step may be given up to
-# be safe from the stiffest agent. The first of each costs about a tenth more rounds at most, and the second a third.
+# be safe from the stiffest agent. The first of each is for a dear search, and the second for a very dear one.
 UNLIKE, KEPT = (3, 6), (0.95, 0.7)
 HARMLESS = 0.01  # step × T_o × L below which no agent's own stiffness limits the step
-FLAT = 1e-9
+WIDE = 3  # each agent alone must forget its value so many times as fast as the slowest mode does
+FLAT = 1e-9  # of the largest curvature
 
 
 class Miniature:
@@ -60,7 +61,7 @@ def miniature_of(task: Task, model: Model) -> Miniature | None:
         return None
     feels_more_than_w = recipe.faults or recipe.order or recipe.compression or method.needs is Needs.EDGES
     is_plain = method in METHODS.values() and not (method.accelerated or task.has_floor or task.ranges)
-    if feels_more_than_w or not is_plain or not system.group.from_root(lambda: _has_one_symmetric_w(system)):
+    if feels_more_than_w or not is_plain or not system.group.from_root(lambda: _slow_modes_are_wide(system)):
         return None
     is_very_dear = bool(work >= VERY_DEAR)
     return Miniature(task, model, is_very_dear) if _unlikeness(model, system) <= UNLIKE[is_very_dear] else None
@@ -81,10 +82,12 @@ def with_the_same_ends(mixing: "Mixing") -> "Mixing":
     return mixing._replace(layers=[(matrix.lazy(laziness),)], matrix=matrix)
 
 
-def _has_one_symmetric_w(system: System) -> bool:
-    """Exact gossip, whose rate is 0, mixes by Laplacians instead, and push-pull has no one W."""
+def _slow_modes_are_wide(system: System) -> bool:
+    """Those of one symmetric W, which exact gossip, whose rate is 0, does not use. On a star they are single leaves."""
     mixing = system.layers.mixing
-    return bool(mixing and mixing.matrix and mixing.spectrum.lowest is not None and mixing.rate)
+    if not (mixing and mixing.matrix and mixing.rate and mixing.spectrum.second is not None):
+        return False
+    return bool(1 - mixing.matrix.diagonal.max() > WIDE * (1 - mixing.spectrum.second))
 
 
 def _unlikeness(model: Model, system: System) -> float:
