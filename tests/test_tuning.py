@@ -291,3 +291,21 @@ def test_the_reference_keeps_to_a_third_of_a_minibatch_runs_passes(monkeypatch):
     options = {"problem": "logistic", "agents": 4, "dim": 120, "batch_size": 50, "step_size": 1e-4}
     assert solve(**options, epochs=10).record["reference"]["finding"] == "too dear"
     assert solve(**options, epochs=330).record["reference"]["gradients"] <= 110
+
+
+@pytest.mark.parametrize(
+    "weak", [np.s_[:12], np.s_[::5], np.s_[:12, :, 0]], ids=["a region", "scattered", "one feature"]
+)
+def test_a_miniature_does_not_hide_agents_with_little_curvature(weak, monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.VERY_DEAR", 0)
+    random = np.random.default_rng(0)
+    features = random.standard_normal((60, 200, 4))
+    options = {"topology": "ring", "method": "nids", "rounds": 50}
+
+    def on_miniature():
+        return solve([(rows, rows.sum(axis=1) + 1) for rows in features], **options).record["tuning"]["on_miniature"]
+
+    assert on_miniature()
+    features[weak] *= 0.1
+    assert not on_miniature()

@@ -1,7 +1,7 @@
 """A model of many agents as a few that mix as slowly. If the agents are alike, the same step suits both."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,20 +20,29 @@ if TYPE_CHECKING:
 AGENTS, FEWEST_AGENTS = 12, 48  # of a miniature, and of a model that gains from one
 DEAR, VERY_DEAR = 5e7, 1e9  # multiplications for one candidate: a search on all agents then takes 1 s, and 20 s
 CANDIDATES = 50  # a model that is so many times cheaper than the problem costs less than half the run
-# How many times the mean's curvature an agent may have in any direction, and what share of the step may be given up to
-# be safe from the stiffest agent. The first of each is for a dear search, and the second for a very dear one.
-UNLIKE, KEPT = (3, 6), (0.95, 0.7)
 HARMLESS = 0.01  # step × T_o × L below which no agent's own stiffness limits the step
 WIDE = 3  # each agent alone must forget its value so many times as fast as the slowest mode does
 FLAT = 1e-9  # of the largest curvature
 
 
+class Limits(NamedTuple):
+    """Curvatures are relative to those of the mean, in any direction."""
+
+    least: float  # of an agent
+    most: float
+    kept: float  # the share of the step that must be left, if it is cut to be safe from the stiffest agent
+
+
+STRICT, LOOSE = Limits(1 / 3, 3, 0.95), Limits(0, 6, 0.7)  # for a dear search, and for a very dear one
+WEAK = 0.6  # a region with less curvature sets its own pace. So may an agent with less on average
+
+
 class Miniature:
     """All ranks make it together."""
 
-    def __init__(self, task: Task, model: Model, is_very_dear: bool) -> None:
+    def __init__(self, task: Task, model: Model, kept: float) -> None:
         """Each agent is the mean of a run of consecutive ones, since a graph's slow modes feel only such means."""
-        system, self._task, self._kept = task.system, task, KEPT[is_very_dear]
+        system, self._task, self._kept = task.system, task, kept
         edges, own = np.linspace(0, system.agents, AGENTS + 1), np.arange(system.own.start, system.own.stop)
         overlaps = np.minimum(edges[1:, None], own + 1) - np.maximum(edges[:-1, None], own)
         shares = np.maximum(overlaps, 0) * AGENTS / system.agents
@@ -63,8 +72,11 @@ def miniature_of(task: Task, model: Model) -> Miniature | None:
     is_plain = method in METHODS.values() and not (method.accelerated or task.has_floor or task.ranges)
     if feels_more_than_w or not is_plain or not system.group.from_root(lambda: _slow_modes_are_wide(system)):
         return None
-    is_very_dear = bool(work >= VERY_DEAR)
-    return Miniature(task, model, is_very_dear) if _unlikeness(model, system) <= UNLIKE[is_very_dear] else None
+    limits = LOOSE if work >= VERY_DEAR else STRICT
+    miniature = Miniature(task, model, limits.kept)
+    own, merged = _relative_curvatures(model), _relative_curvatures(miniature.model)
+    are_alike = limits.least <= own.min() and own.max() <= limits.most and min(merged.min(), *own.mean(axis=1)) >= WEAK
+    return miniature if system.group.combine(bool(are_alike), all) else None
 
 
 def with_the_same_ends(mixing: "Mixing") -> "Mixing":
@@ -90,11 +102,12 @@ def _slow_modes_are_wide(system: System) -> bool:
     return bool(1 - mixing.matrix.diagonal.max() > WIDE * (1 - mixing.spectrum.second))
 
 
-def _unlikeness(model: Model, system: System) -> float:
+def _relative_curvatures(model: Model) -> Array:
+    """Each agent's, in the directions in which the mean is not flat."""
     roots = np.sqrt(np.maximum(np.diag(model.mean_hessian), 1e-300))
     values, vectors = np.linalg.eigh(model.mean_hessian / np.outer(roots, roots))
     curved = values > FLAT * values[-1]
+    if not curved.any():
+        return np.zeros((len(model.hessians), 1))
     whitening = vectors[:, curved] / np.sqrt(values[curved]) / roots[:, None]
-    most = np.array([np.linalg.eigvalsh(whitening.T @ model.hessians @ whitening).max(initial=1)])
-    system.group.maximum(most)
-    return float(most[0])
+    return np.maximum(np.linalg.eigvalsh(whitening.T @ model.hessians @ whitening), 0)
