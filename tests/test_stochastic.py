@@ -120,3 +120,8 @@ def test_a_noisy_run_that_spends_its_budget_has_not_failed(cli, more):
     printed = cli("--agents", 4, "--batch-size", 50, "--epochs", 5, "--step-size", 1e-5, "--no-plot", *more)
     assert "Ran its budget of 10 rounds" in printed
     assert ("svrg" in printed) == (not more)
+
+
+def test_batches_of_all_the_rows_have_no_floor():
+    record = solve(agents=4, samples=20, dim=3, batch_size=20, rounds=3).record
+    assert (record["cause"], record["tuning"]["on_model"]) == ("rounds", True)

@@ -56,7 +56,8 @@ def _verdict(record: Record, folder: Path, safe_step: float) -> str:
         return f"{diverged} Try --step-size {min(record.step_size / 4, safe_step):.2g}, or --step-size auto."
     if not record.tol:
         return f"Ran the {rounds} asked for."
-    if record.cause == "noise" and not record.stalled:
+    has_budget = record.config.get("batch_size") and record.config.get("epochs") != "unlimited"
+    if record.cause == "noise" and (has_budget or not record.stalled):
         return f"Ran its budget of {rounds}, to an error of {record.error:.1e}."
     verdict = "Stalled" if record.stalled else "Not converged"
     if record.cause == "saddle" and not record.rounds:

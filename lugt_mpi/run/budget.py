@@ -58,14 +58,18 @@ def settle_budget(config: Config, system: System, problem: ProblemFacts, local_s
     return Budget(replace(config, rounds=rounds, epochs=None, record_every=every, tol=tol), notes)
 
 
+def takes_samples(config: Config, system: System, problem: ProblemFacts) -> bool:
+    """Batches that hold all the rows have no noise, though a module's dropout still does."""
+    return bool(config.batch_size and (problem.rows is None or system.effort.gradient < 1 or problem.model_digest))
+
+
 def _rounds_for(epochs: float, epochs_in_a_round: float) -> int:
     return max(1, math.ceil(round(epochs / epochs_in_a_round, 9)))
 
 
 def _needs_budget(config: Config, system: System, problem: ProblemFacts) -> bool:
     """Noise keeps a run from its tolerance, and a schedule is searched for a given length. --tol 0 has a budget."""
-    samples = bool(config.batch_size) and (problem.rows is None or system.effort.gradient < 1)
-    noisy = samples and not config.variance_reduction
+    noisy = takes_samples(config, system, problem) and not config.variance_reduction
     return bool(problem.model_digest or (config.tol and (noisy or config.schedule != "constant")))
 
 

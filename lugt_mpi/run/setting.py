@@ -21,6 +21,7 @@ from lugt_mpi.methods.momentum import DSGDMomentum
 from lugt_mpi.methods.parameters import Range
 from lugt_mpi.network import Group
 from lugt_mpi.problems.facts import ProblemFacts
+from lugt_mpi.run.budget import takes_samples
 from lugt_mpi.tuning.study import Study
 from lugt_mpi.tuning.task import Smoothness
 
@@ -67,7 +68,8 @@ class Setting:
 
     @property
     def noisy(self) -> bool:
-        return bool(self.config.batch_size and not self.recipe.reduces_variance) or self.problem.noisy
+        samples = takes_samples(self.config, self.system, self.problem)
+        return (samples and not self.recipe.reduces_variance) or self.problem.noisy
 
     @property
     def has_floor(self) -> bool:
