@@ -238,3 +238,9 @@ def test_the_kernels_exponential_is_numpys_to_rounding():
     points = np.concatenate([np.linspace(-708, 709, 5001), np.logspace(-20, 0, 200), [0, np.nan]])
     assert_allclose([exp(x) for x in points], np.exp(points), rtol=5e-16)
     assert 0 <= exp(-np.inf) < 1e-307
+
+
+def test_a_resume_with_jit_on_compiles_at_once(here, stop_after):
+    stop_after(15)
+    stopped = solve(**SMALL | {"rounds": 40}, jit="off", out="run", no_plot=True).record["rounds"]
+    assert lugt_mpi.resume("run", jit="on").record["compiled"]["from_round"] == stopped

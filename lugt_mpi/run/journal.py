@@ -92,6 +92,8 @@ class Journal:
                     f"this run was compiled, but {stepper.obstacle}. Or go on with --jit off, "
                     "which gives the same result only to rounding"
                 )
+        elif self.jit.mode == "on":  # or the rest of the open block would stay in NumPy
+            stepper.look_ahead(saved.position.round, 0)
         return arrays
 
     def start_again(self) -> None:
