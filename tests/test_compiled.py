@@ -244,3 +244,8 @@ def test_a_resume_with_jit_on_compiles_at_once(here, stop_after):
     stop_after(15)
     stopped = solve(**SMALL | {"rounds": 40}, jit="off", out="run", no_plot=True).record["rounds"]
     assert lugt_mpi.resume("run", jit="on").record["compiled"]["from_round"] == stopped
+
+
+def test_a_sweep_with_jit_on_leaves_out_what_does_not_compile():
+    table = lugt_mpi.sweep(**SMALL, method=["admm", "led"], jit="on").table()
+    assert dict(zip(table.method, table.status, strict=True)) == {"admm": "not run", "led": "max-rounds"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lugt_mpi.base.errors import InputError
+from lugt_mpi.base.errors import UnsuitedError
 from lugt_mpi.engine.algorithm import STEP, Algorithm
 from lugt_mpi.engine.asynchronous.agents import AsynchronousStepper
 from lugt_mpi.engine.asynchronous.engines import FollowingEngine, FreeEngine, SimulatedEngine, TransitMonitor
@@ -92,4 +92,4 @@ def require_compilable(setting: Setting) -> None:
         stepper.compile(0)
     stepper.wires.close()
     if stepper.obstacle:
-        raise InputError(f"cannot compile the steps: {stepper.obstacle}. Or use --jit off")
+        raise UnsuitedError(f"cannot compile the steps of {setting.method_name}: {stepper.obstacle}. Or use --jit off")
