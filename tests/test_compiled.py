@@ -249,3 +249,11 @@ def test_a_resume_with_jit_on_compiles_at_once(here, stop_after):
 def test_a_sweep_with_jit_on_leaves_out_what_does_not_compile():
     table = lugt_mpi.sweep(**SMALL, method=["admm", "led"], jit="on").table()
     assert dict(zip(table.method, table.status, strict=True)) == {"admm": "not run", "led": "max-rounds"}
+
+
+def test_a_nan_that_only_the_kernel_gives_fails_the_proof():
+    from lugt_mpi.engine.compiled.proof import _is_close
+
+    scale, finite, partly = np.ones(2), np.array([1.0, 2.0]), np.array([1.0, np.nan])
+    assert not _is_close(partly, finite, scale)
+    assert _is_close(finite, partly, scale)

@@ -45,5 +45,7 @@ def _drawn_like(arrays: dict[str, Array], scale: Array, random: "np.random.Gener
 
 
 def _is_close(found: Array, expected: Array, scale: Array) -> bool:
-    size = max(np.abs(expected).max(), scale.max())
-    return not (np.abs(np.subtract(found, expected, dtype=float)) > AGREEMENT * size).any()
+    """Where NumPy's is finite: a search's candidate may have diverged."""
+    finite = np.isfinite(expected)
+    size = max(np.abs(expected[finite]).max(initial=0), scale[np.isfinite(scale)].max(initial=0))
+    return bool((np.abs(np.subtract(found, expected, dtype=float))[finite] <= AGREEMENT * size).all())
