@@ -15,6 +15,7 @@ from lugt_mpi import solve
 pytestmark = pytest.mark.launches
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_simulated_solution_and_time(here):
     options = {
         "agents": 4,

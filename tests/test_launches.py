@@ -133,6 +133,7 @@ def test_an_exception_on_any_rank_ends_the_job_and_is_shown_once(here, who):
     assert errors.count("AssertionError: out of luck") == 1
 
 
+@pytest.mark.slow
 def test_a_rank_that_stops_answering_is_named(here):
     options = with_objective("if self.agent == 2: open('pid', 'w').write(str(os.getpid())) if self.calls == 1 else 0")
     process = start([*mpirun(5), *PRODUCT, *flags(**options, rounds=10**8, timeout="4s", out="run")])

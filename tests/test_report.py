@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import pytest
 from launching import read_result
 
 import lugt_mpi
@@ -35,6 +36,7 @@ class Tags(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_a_report_counts_failures_and_keeps_labels_as_text(cli, here):
     cli(
         "sweep",

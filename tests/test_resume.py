@@ -88,6 +88,7 @@ def test_a_changed_method_file_is_noticed(cli, here):
 
 
 @pytest.mark.launches
+@pytest.mark.slow
 def test_the_number_of_agents_outlives_the_launch_that_implied_it(here):
     launch([*mpirun(3), *PRODUCT, "--max-time", 0, "--no-plot", "--out", "run"], expect=75)
     launch([*mpirun(2), *PRODUCT, "resume", "run"])
@@ -106,6 +107,7 @@ def test_data_from_python_must_be_given_again(here):
 
 
 @pytest.mark.launches
+@pytest.mark.slow
 def test_a_signal_saves_and_any_number_of_ranks_resumes(here):
     launch([*mpirun(2), *PRODUCT, *LONG, "--out", "whole"])
     process = start([*mpirun(2), *PRODUCT, *LONG, "--out", "same"])
@@ -135,6 +137,7 @@ def test_ctrl_c_and_sigterm_save_and_a_second_job_is_kept_out(here, number):
     assert read_result("run")["rounds"] == rows_written(here / "run") - 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint(here):
     job = flags(agents=6, dim=4000, samples=2, step_size=1e-6, rounds=60, no_plot=True, jit="off")
     launch([*PRODUCT, *job, "--out", "whole"])
