@@ -75,7 +75,7 @@ def _search_miniature(task: Task, model: Model, study: Study, jit: Jit, host: Se
     values, tuning = _search_on_root(task, miniature.model, mixing, study, jit, host)
     if trusted := system.group.from_root(lambda: miniature.for_all_agents(values, notes.largest_stable)):
         return Found(trusted, replace(tuning, on_miniature=True))
-    notes.in_vain, notes.finished = notes.finished, []
+    notes.in_vain, notes.finished, notes.current = notes.finished, [], None  # a resume gave every rank that race
     return None
 
 

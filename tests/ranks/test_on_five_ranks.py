@@ -233,6 +233,17 @@ def test_a_miniature_is_the_same_on_any_layout(monkeypatch):
     assert spread.record["tuning"]["on_miniature"]
 
 
+def test_all_ranks_race_after_a_resumed_miniature_has_failed(folder, stop_after, monkeypatch):
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.DEAR", 0)
+    monkeypatch.setattr("lugt_mpi.tuning.miniature.Miniature.for_all_agents", lambda *_: None)
+    monkeypatch.setattr("lugt_mpi.tuning.tuner.AGENTS_ON_ONE_RANK", 5)
+    options = {"agents": 49, "dim": 4, "rounds": 12, "comm": WORLD, "timeout": 20}
+    whole = solve(**options)
+    stop_after(4 if WORLD.rank == 0 else -1)
+    assert solve(**options, out=folder, no_plot=True).step_size is None
+    assert (resume(folder, comm=WORLD).x == whole.x).all()
+
+
 def test_a_search_on_rank_0_alone_resumes(folder, comm, stop_after):
     whole = solve(agents=7, topology="ring", comm=comm)
     stop_after(20 if comm.rank == 0 else -1)
