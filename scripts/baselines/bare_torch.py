@@ -61,6 +61,7 @@ if __name__ == "__main__":
         torch.distributed.init_process_group("gloo", arguments.meeting.resolve().as_uri(), rank=rank, world_size=ranks)
     figures = train(arguments, rank, ranks)
     if ranks > 1:
-        torch.distributed.destroy_process_group()
+        torch.distributed.barrier()
     if rank == 0:
-        print(json.dumps(figures))
+        print(json.dumps(figures), flush=True)
+    os._exit(0)  # gloo's threads outlive their group, and abort if they free a tensor while Python shuts down

@@ -1,5 +1,6 @@
 """Models and data that tests load in this process and under mpirun. As a script, it trains with PyTorch's own DDP."""
 
+import os
 import sys
 
 import numpy as np
@@ -60,4 +61,6 @@ if __name__ == "__main__":
     module = nn.parallel.DistributedDataParallel(plain())
     trained = train(module, np.load(f"{folder}/batches.npy")[:, rank], torch.optim.SGD(module.parameters(), **SGD))
     np.save(f"{folder}/trained{rank}.npy", trained)
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    MPI.Finalize()
+    os._exit(0)  # gloo's threads outlive their group, and abort if they free a tensor while Python shuts down
