@@ -47,13 +47,22 @@ def test_gradients_are_the_slopes_of_the_values(loss, regularizer, counts, as_sp
 
 
 @pytest.mark.filterwarnings("error")
-def test_large_margins_are_safe():
-    z, b = np.array([[1e6], [-1e6], [40.0]]), np.ones((3, 1))
-    assert_allclose(LOSSES["logistic"].value(z, b), [0, 1e6, np.exp(-40)])
-    assert_allclose(LOSSES["logistic"].slope(z, b)[:, 0], [0, -1, -np.exp(-40)], atol=1e-300)
-    z, b = np.array([[1e6, -1e6]]), np.array([[0.0, 1]])
-    assert_allclose(LOSSES["softmax"].value(z, b), [2e6])
-    assert_allclose(LOSSES["softmax"].slope(z, b), [[1, -1]])
+@pytest.mark.parametrize(
+    ("loss", "z", "b", "value", "slope"),
+    [
+        ("logistic", [1e6], [1], 0, [0]),
+        ("logistic", [1e6], [-1], 1e6, [1]),
+        ("logistic", [-701], [1], 701, [-1]),
+        ("logistic", [-40], [1], 40, [-1]),
+        ("logistic", [40], [1], np.exp(-40), [-np.exp(-40)]),
+        ("softmax", [1e6, -1e6], [0, 1], 2e6, [1, -1]),
+    ],
+)
+def test_large_margins_are_safe(loss, z, b, value, slope):
+    z, b = np.array([z], float), np.array([b], float)
+    values, slopes = LOSSES[loss].value_and_slope(z, b)
+    assert_allclose(values, [value], rtol=1e-14)
+    assert_allclose([slopes, LOSSES[loss].slope(z, b)], [[slope]] * 2, atol=1e-300)
 
 
 @pytest.mark.parametrize("partition", ["iid", "sorted", "dirichlet:0.05"])

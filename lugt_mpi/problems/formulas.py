@@ -7,20 +7,23 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array, squared_norms
 
+LARGEST_EXPONENT = 700.0  # exp overflows a little beyond
+
 
 class Loss(NamedTuple):
     """A function of one row's scores z and target b. The last axis of both is the class."""
 
     name: str
-    value: Callable[[Array, Array], Array]
+    value_and_slope: Callable[[Array, Array], tuple[Array, Array]]  # at once, as they share an exponential
     slope: Callable[[Array, Array], Array]
     bend: Callable[[Array, Array], Array]  # the second derivative at z, times a change of z
     curvature: float  # a bound on the second derivative
     correct: Callable[[Array, Array], Array] | None = None
 
 
-def squares_value(z: Array, b: Array) -> Array:
-    return squared_norms(z - b) / 2
+def squares(z: Array, b: Array) -> tuple[Array, Array]:
+    residual = z - b
+    return squared_norms(residual) / 2, residual
 
 
 def squares_slope(z: Array, b: Array) -> Array:
@@ -31,14 +34,18 @@ def squares_bend(z: Array, change: Array) -> Array:
     return np.ones_like(z) * change
 
 
-def logistic_value(z: Array, b: Array) -> Array:
-    margin = (b * z)[..., 0]
-    value: Array = np.log1p(np.exp(-np.abs(margin))) - np.minimum(margin, 0)
-    return value
+def logistic(z: Array, b: Array) -> tuple[Array, Array]:
+    log_odds = -b * z  # of the wrong class
+    odds = np.exp(log_odds.clip(-np.inf, LARGEST_EXPONENT))
+    value = np.log1p(odds)
+    np.maximum(value, log_odds, out=value)  # which restores what was clipped
+    odds /= 1 + odds
+    odds *= -b
+    return value[..., 0], odds
 
 
 def logistic_slope(z: Array, b: Array, exp: Callable[[Array], Array] = np.exp) -> Array:
-    slope: Array = b / (-1.0 - exp(np.minimum(b * z, 700.0)))
+    slope: Array = b / (-1.0 - exp(np.minimum(b * z, LARGEST_EXPONENT)))
     return slope
 
 
@@ -59,18 +66,24 @@ def _below_highest(z: Array) -> Array:
     return by_class
 
 
-def softmax_value(z: Array, b: Array) -> Array:
+def _normalised(scores: Array, b: Array) -> tuple[Array, Array]:
+    """Σ exp(score), and the slope. It uses up what `_below_highest` gave."""
+    slopes = np.exp(scores, out=scores)
+    total = slopes.sum(axis=0)
+    slopes /= total
+    slopes -= _class_first(b)
+    return total, slopes.transpose(*range(1, slopes.ndim), 0)
+
+
+def softmax(z: Array, b: Array) -> tuple[Array, Array]:
     scores = _below_highest(z)
-    value: Array = np.log(np.exp(scores).sum(axis=0)) - (scores * _class_first(b)).sum(axis=0)
-    return value
+    of_the_target = np.einsum("c...,...c->...", scores, b)
+    total, slope = _normalised(scores, b)
+    return np.log(total) - of_the_target, slope
 
 
 def softmax_slope(z: Array, b: Array) -> Array:
-    slopes = _below_highest(z)
-    np.exp(slopes, out=slopes)
-    slopes /= slopes.sum(axis=0)
-    slopes -= _class_first(b)
-    return slopes.transpose(*range(1, z.ndim), 0)
+    return _normalised(_below_highest(z), b)[1]
 
 
 def softmax_bend(z: Array, change: Array) -> Array:
@@ -82,11 +95,9 @@ def softmax_bend(z: Array, change: Array) -> Array:
 LOSSES = {
     loss.name: loss
     for loss in (
-        Loss("least-squares", squares_value, squares_slope, squares_bend, 1.0),
-        Loss(
-            "logistic", logistic_value, logistic_slope, logistic_bend, 0.25, lambda z, b: ((z > 0) == (b > 0))[..., 0]
-        ),
-        Loss("softmax", softmax_value, softmax_slope, softmax_bend, 0.5, lambda z, b: z.argmax(-1) == b.argmax(-1)),
+        Loss("least-squares", squares, squares_slope, squares_bend, 1.0),
+        Loss("logistic", logistic, logistic_slope, logistic_bend, 0.25, lambda z, b: ((z > 0) == (b > 0))[..., 0]),
+        Loss("softmax", softmax, softmax_slope, softmax_bend, 0.5, lambda z, b: z.argmax(-1) == b.argmax(-1)),
     )
 }
 

@@ -67,9 +67,9 @@ class LinearModel:
     def total(self, points: Array) -> tuple[Array, Array]:
         values, gradients = np.zeros(len(points)), np.zeros(points.shape)
         for some, features, targets, scores in self.tiles(points):
-            values[some] += self.loss.value(scores, targets).sum(axis=0)
-            slopes = self.loss.slope(scores, targets).reshape(len(targets), -1)
-            gradients[some] += (slopes.T @ features).reshape(-1, self.dim)
+            losses, slopes = self.loss.value_and_slope(scores, targets)
+            values[some] += losses.sum(axis=0)
+            gradients[some] += (slopes.reshape(len(targets), -1).T @ features).reshape(-1, self.dim)
         return self.scale * values, self.scale * gradients
 
     def tiles(self, points: Array) -> Iterator[Tile]:
@@ -161,12 +161,12 @@ class TestSet:
 
     def __init__(self, model: LinearModel, all_rows: int) -> None:
         self._model, self._all_rows = model, all_rows
-        self._measures = [measure for measure in (model.loss.value, model.loss.correct) if measure]
-        self.columns: tuple[str, ...] = ("test_loss", "test_accuracy")[: len(self._measures)]
+        self.columns: tuple[str, ...] = ("test_loss", "test_accuracy") if model.loss.correct else ("test_loss",)
 
     def total(self, points: Array) -> Array:
-        sums = np.zeros((len(points), len(self.columns)))
+        loss, sums = self._model.loss, np.zeros((len(points), len(self.columns)))
         for some, _, targets, scores in self._model.tiles(points):
-            for column, measure in enumerate(self._measures):
-                sums[some, column] += measure(scores, targets).sum(axis=0)
+            sums[some, 0] += loss.value_and_slope(scores, targets)[0].sum(axis=0)
+            if loss.correct:
+                sums[some, 1] += loss.correct(scores, targets).sum(axis=0)
         return sums / self._all_rows
