@@ -10,6 +10,8 @@ from typing import NamedTuple
 from lugt_mpi.base.cgroups import Quota, cpu_quotas
 from lugt_mpi.base.threads import threads_asked
 
+RANKS_ON_THIS_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")  # from MPICH's mpirun, and Open MPI's
+
 
 class Host(NamedTuple):
     """As one rank sees it."""
@@ -19,6 +21,7 @@ class Host(NamedTuple):
     cores: frozenset[int]
     threads: int
     quotas: tuple[Quota, ...]
+    overrun: bool = False  # by all the ranks of the launch, of which a communicator may hold only some
 
     @classmethod
     def here(cls) -> "Host":
@@ -27,7 +30,9 @@ class Host(NamedTuple):
             machine = Path("/proc/sys/kernel/random/boot_id").read_text()
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
         threads = min(threads_asked() or len(cores), len(cores))  # BLAS starts no more than it has cores for
-        return cls(name, machine, frozenset(cores), threads, tuple(cpu_quotas()))
+        launched = max(int(os.environ.get(variable, 1)) for variable in RANKS_ON_THIS_HOST)
+        overrun = launched * threads > (os.cpu_count() or 1)  # the other ranks may be bound to any of its cores
+        return cls(name, machine, frozenset(cores), threads, tuple(cpu_quotas()), overrun)
 
 
 class Layout(NamedTuple):
@@ -48,7 +53,7 @@ class Layout(NamedTuple):
             machines=len(machines),
             most_ranks_on_a_machine=max(map(len, machines)),
             cores=sum(map(_usable_cores, machines)),
-            oversubscribed=any(map(_is_crowded, machines)),
+            oversubscribed=any(map(_is_crowded, machines)) or any(host.overrun for host in hosts),
         )
 
 

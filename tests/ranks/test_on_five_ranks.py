@@ -76,6 +76,11 @@ def test_iterates_and_the_monitors_figures_equal_a_direct_computation(comm):
         assert_allclose(result.history[column], [measure(x, y) for x, y in trail], rtol=1e-10, atol=1e-13)
 
 
+def test_ranks_outside_the_communicator_count_towards_oversubscription(comm, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: WORLD.size - 1)
+    assert solve(**PEER_PROBLEM, step_size=0.01, rounds=1, comm=comm).record["environment"]["oversubscribed"]
+
+
 def test_local_steps_send_nothing(engine):
     before = engine.stepper.arrays()["state_x"].copy()
     if WORLD.rank == 2:  # alone: a message would find no partner
