@@ -1,5 +1,6 @@
 """Run by test_launches.py as: mpirun -n 5 python -m mpi4py -m pytest -x --with-mpi"""
 
+from contextlib import closing
 from pathlib import Path
 
 import networkx as nx
@@ -43,8 +44,14 @@ def play(engine, move, times=1):
     engine.wires.settle()
 
 
+def on_the_first(comm, work):
+    """All get its result. The others sleep meanwhile, where MPI's own calls would spin on the few cores."""
+    with closing(connect(comm)) as group:
+        return group.from_root(work)
+
+
 def same_as_alone(comm, **options):
-    spread, alone = solve(**options, comm=comm), solve(**options, comm=MPI.COMM_SELF)
+    spread, alone = solve(**options, comm=comm), on_the_first(comm, lambda: solve(**options, comm=MPI.COMM_SELF))
     assert (spread.record["ranks"], alone.record["ranks"]) == (comm.size, 1)
     assert (spread.step_size, spread.record["agent_bytes"]) == (alone.step_size, alone.record["agent_bytes"])
     assert_allclose(spread.x, alone.x, rtol=0, atol=1e-11)
@@ -180,9 +187,9 @@ def test_own_methods_give_the_same_on_any_layout_and_resume_on_another(comm, fol
         assert solve(**options, comm=comm, out=folder, overwrite=True).status == "interrupted"
         if resumed_on is comm:
             assert (resume(folder, comm=comm, **again).x == spread.x).all()
-        elif comm.rank == 0:
-            assert_allclose(resume(folder, comm=resumed_on, **again).x, spread.x, rtol=0, atol=1e-12)
-        comm.Barrier()
+        else:
+            alone = on_the_first(comm, lambda: resume(folder, comm=MPI.COMM_SELF, **again))
+            assert_allclose(alone.x, spread.x, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -214,9 +221,8 @@ def test_the_clock_resumes_on_other_ranks_bit_for_bit(comm, folder, stop_after, 
     whole = solve(**options, comm=MPI.COMM_SELF).history["seconds"]
     stop_after(6)
     assert solve(**options, comm=comm, out=folder, overwrite=True, no_plot=True).status == "interrupted"
-    if comm.rank == 0:
-        assert (resume(folder, comm=MPI.COMM_SELF, topology=options["topology"]).history["seconds"] == whole).all()
-    comm.Barrier()
+    resumed = on_the_first(comm, lambda: resume(folder, comm=MPI.COMM_SELF, topology=options["topology"]))
+    assert (resumed.history["seconds"] == whole).all()
 
 
 def test_steps_are_measured_on_the_ranks_that_hold_the_agents(comm):
