@@ -198,7 +198,7 @@ def test_measured_steps_follow_each_agents_own_work():
         dim = 2
 
         def __init__(self, agent, agents):
-            self.seconds, self.value = 1e-3 * (1 + agent), lambda x: ((x - 1) ** 2).sum()
+            self.seconds, self.value = 0.01 * (1 + agent), lambda x: ((x - 1) ** 2).sum()
 
         def gradient(self, x):
             until = time.process_time() + self.seconds
@@ -208,7 +208,7 @@ def test_measured_steps_follow_each_agents_own_work():
 
     options = {"problem": Busy, "agents": 3, "step_size": 0.1, "rounds": 1, "tol": 0, "reference": "none"}
     model = solve(**options, local_steps=1, clock="simulated").record["model"]
-    assert list(model["step_seconds"].values()) == pytest.approx([1e-3, 2e-3, 3e-3], abs=4e-4)
+    assert list(model["step_seconds"].values()) == pytest.approx([0.01, 0.02, 0.03], abs=0.004)
     assert (model["steps_measured"], model["pace"]["agents"]) == (True, [2])
 
 
