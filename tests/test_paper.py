@@ -14,6 +14,7 @@ WITH_SEED_0 = [7, 4, 6, 6, 6, 393, 391, 391, 390, 390, 1847, 1851, 1854, 1855, 1
 ON_THE_COMPLETE_GRAPH = {"1": 7, "2": 4, "5": 6, "10": 6, "50": 6}
 
 
+@pytest.mark.slow
 def test_paper_reproduces_table_1_and_auto_keeps_up_with_it(cli, here):
     printed = cli("paper", "--out", "paper")
     rows = list(csv.DictReader((here / "paper/table1.csv").read_text().splitlines()))
