@@ -11,7 +11,7 @@ from lugt_mpi import load, solve
 from lugt_mpi.network.launch import _links_pmix
 
 HOSTFILES = Path(__file__).parents[2] / "hostfiles"
-JOB = {"topology": "ring", "dim": 2000, "samples": 4, "step_size": 1e-6, "rounds": 20, "tol": 0}
+JOB = {"topology": "ring", "dim": 2000, "samples": 4, "regularizer": "l2", "step_size": 1e-6, "rounds": 20, "tol": 0}
 
 
 def shipped(hosts):
