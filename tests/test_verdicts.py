@@ -336,6 +336,12 @@ def test_neither_the_graph_nor_an_offset_is_blamed_without_reason():
     assert solve(problem=lambda *_: steep, agents=4, rounds=300).record["cause"] == "steep start"
 
 
+def test_a_short_run_soon_gives_up_a_reference_that_is_hard_to_find():
+    reference = solve(dim=300, samples=10, step_size=1e-6, rounds=20, tol=0).record["reference"]
+    assert reference["finding"] == "unknown"
+    assert 900 < reference["gradients"] <= 1000
+
+
 def test_a_short_run_on_long_vectors_pays_for_no_reference():
     from scipy import sparse
 

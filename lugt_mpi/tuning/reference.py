@@ -16,6 +16,7 @@ from lugt_mpi.tuning.pooled import OverBudget, Pooled
 
 MOST_GRADIENTS, FEWEST_GRADIENTS = 5000, 500
 CHEAP_NUMBERS = 1e9  # about a second's work, which any run can spare
+CHEAP_GRADIENTS = 1000  # however small they are: on ranks, each is also a message to and from every one
 RUN_SHARE = 1 / 3  # of the gradients that the run may take
 WEIGHT_ACCURACY = 3  # times the fourth root of the tolerance: 0.3% by default
 
@@ -33,7 +34,7 @@ class Reference:
 def gradient_budget(run_gradients: float, numbers: int, dim: int, built_in: bool) -> float:
     """What a user's gradient costs is not known, so a short run spares only what a few variables need."""
     spare = CHEAP_NUMBERS / (numbers + 30 * dim) if built_in else 150 + 30 * min(dim, 10)
-    return min(MOST_GRADIENTS, max(spare, RUN_SHARE * run_gradients))
+    return min(MOST_GRADIENTS, max(min(spare, CHEAP_GRADIENTS), RUN_SHARE * run_gradients))
 
 
 def find_reference(pooled: Pooled, wanted: bool) -> Reference:
