@@ -88,6 +88,17 @@ def test_agents_on_separable_rows_come_to_agree():
     assert result.history["objective"][-1] < 0.0905
 
 
+@pytest.mark.parametrize(("problem", "classes"), [("logistic", 2), ("softmax", 4)])
+def test_separable_rows_in_large_units_get_the_step_of_their_flat_solution(problem, classes):
+    random = np.random.default_rng(3)
+    centres, labels = 4 * np.eye(classes, 6) - 4 / classes, random.integers(classes, size=200)
+    data = 100 * (centres[labels] + random.uniform(-1, 1, (200, 6))), labels
+    options = {"problem": problem, "regularizer": "l2", "agents": 3, "rounds": 3000}
+    found, by_hand = solve(data, **options), solve(data, step_size=1, **options)
+    assert found.converged
+    assert found.rounds_to_tol < 1.3 * by_hand.rounds_to_tol
+
+
 def test_uncentred_columns_get_a_step_that_reaches_the_minimum():
     features, labels = load_breast_cancer(return_X_y=True)
     grades = 1 + np.round(9 * features[:, :9] / features[:, :9].max(axis=0))  # from 1 to 10, as in the older data set

@@ -55,7 +55,7 @@ class ModelSearch:
         lowest = safe_step(system.layers.gap, task.recipe.local_steps, model.largest_smoothness)
         if not task.has_floor:
             lowest = max(lowest, self._flow.step_for(SLOWEST_ENTRANT * self._flow.hoped_for))
-        steps = Steps(min(lowest, 1 / model.smoothness), model.smoothness, task.largest_step)
+        steps = Steps(min(lowest, 1 / model.smoothness), model.smoothness, task.largest_step_on_a_model)
         if likely := method.likely_step(task.recipe.constants):
             steps = Steps(likely / AROUND_LIKELY, 2 / likely, math.inf)
         self._search = Search(self._track(), host, steps, task.ranges)

@@ -1,5 +1,6 @@
 """What a search is asked for, and what it gives back."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from lugt_mpi.engine.algorithm import STEP, Recipe
 from lugt_mpi.engine.stopping import Tolerance
 from lugt_mpi.engine.system import System
 from lugt_mpi.methods.parameters import Range
+from lugt_mpi.problems.objective import BuiltInTerm
 from lugt_mpi.results.record import Tuning
 
 DEFAULT_TARGET, LOWEST_TARGET = 1e-16, 1e-24  # for a run with no tolerance; and what rounding lets a race reach
@@ -47,6 +49,13 @@ class Task:
         return (
             LARGEST_WITH_L2 if self.system.objective.regularizer.name == "l2" else LARGEST_STEP
         ) / self.smoothness.mean
+
+    @property
+    def largest_step_on_a_model(self) -> float:
+        """A classifier's slopes are bounded, so l2 soon undoes any leap, and only the solution's curvature counts."""
+        objective = self.system.objective
+        is_pulled_back = objective.regularizer.name == "l2" and objective.rho > 0
+        return math.inf if is_pulled_back and isinstance(objective.term, BuiltInTerm) else self.largest_step
 
 
 class Found(NamedTuple):
