@@ -161,6 +161,12 @@ def test_not_waiting_has_no_row_at_a_t_o_that_was_not_searched_for(advise):
     assert not any(each["asynchronous"] for each in rows)
 
 
+def test_plain_lu_gt_is_given_once_where_its_own_t_o_is_its_best(cli):
+    options = GIVEN | {"method": "lu-gt", "gossip": "exact", "compress": "none", "gradient_time": "1ms"}
+    printed = cli("advise", *flags(**options, local_steps=5, out="advice", no_plot=True))
+    assert printed.count("with T_o = 5, takes") == 1
+
+
 def test_one_agent_gets_advice_without_the_methods_on_edges(advise):
     advice = advise(**GIVEN | {"agents": 1}, method=["admm", "lt-admm", "lu-gt"], local_steps=1)
     assert {each[0] for each in all_choices(advice)} == {"lu-gt"}

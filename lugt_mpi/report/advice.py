@@ -51,7 +51,7 @@ def _gains(advice: Advice) -> list[str]:
         ratio = f", {factor:,g} times as long" * (factor != 1)
         return f"{what} T_o = {other.choice.local_steps}, takes {about}{show_seconds(other.seconds)}{ratio}."
 
-    lines = [against(plain, "Plain LU-GT, with")] if plain else []
+    lines = [against(plain, "Plain LU-GT, with")] if plain and not (tuned and tuned.choice == plain.choice) else []
     return lines + ([against(tuned, "Plain LU-GT at its best, with")] if tuned else [])
 
 
