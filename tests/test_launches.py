@@ -54,10 +54,11 @@ def with_objective(statement):
     return {"problem": "bowl.py:Bowl", "topology": "ring", "step_size": 1e-4, "tol": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "suite",
     [
-        pytest.param(path.name, marks=() if path.name == "test_on_five_ranks.py" else pytest.mark.slow)
+        pytest.param(path.name, marks=pytest.mark.every_mpi if path.name == "test_on_five_ranks.py" else ())
         for path in sorted(Path(__file__).parent.glob("ranks/test_*.py"))
     ],
 )
