@@ -16,7 +16,7 @@ pytestmark = pytest.mark.launches
 
 
 @pytest.mark.slow
-def test_a_killed_run_resumes_to_the_simulated_solution_and_time(here):
+def test_a_killed_run_resumes_to_the_simulated_solution_in_as_many_steps(here):
     options = {
         "agents": 4,
         "samples": 30,
@@ -32,7 +32,9 @@ def test_a_killed_run_resumes_to_the_simulated_solution_and_time(here):
     assert (result["status"], result["launches"], result["asynchronous"]["order"]) == ("converged", 2, "free")
     assert_allclose(np.load("run/solution.npz")["x"], simulated.x, atol=1e-3)
     assert result["final"]["tracking_drift"] < 1e-11
-    assert result["rounds_to_tol"] == pytest.approx(simulated.record["rounds_to_tol"], rel=0.2)
+    # Not in as many rounds: on busy cores they last longer, and so are fewer.
+    assert result["asynchronous"]["steps"] == pytest.approx(simulated.record["asynchronous"]["steps"], rel=0.2)
+    assert result["seconds_to_tol"] > 0.8 * simulated.record["seconds_to_tol"]
 
 
 def test_an_exception_in_a_step_ends_the_job(here):
