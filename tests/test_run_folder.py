@@ -121,7 +121,7 @@ SAVED_AGAIN = {
     "decimal commas": {"sep": ";", "decimal": ",", "lineterminator": "\r\n"},
     "quoted": {"sep": "\t", "quoting": 1},
     "row index": {"index": True},
-    "empty rows": {"lineterminator": ",,\n,,,\n"},
+    "empty rows": {"lineterminator": "|"},
     "fewer digits": {"float_format": "%.14E"},
 }
 
@@ -130,6 +130,8 @@ SAVED_AGAIN = {
 def test_a_history_that_was_saved_again_resumes(cli, here, interrupted, how):
     rows = pd.read_csv(interrupted)
     rows.to_csv(interrupted, **{"index": False, **SAVED_AGAIN[how]})
+    # The csv module refuses to write separators in a line's end.
+    interrupted.write_bytes(interrupted.read_bytes().replace(b"|", b",,\n,,,\n"))
     np.testing.assert_allclose(pd.DataFrame(lugt_mpi.load("run").history), rows, rtol=1e-11)
     cli("resume", "run")
     cli(*RUN, "--out", "whole")
