@@ -70,7 +70,7 @@ def test_large_margins_are_safe(loss, z, b, value, slope):
 def test_logistic_regression_matches_scikit_learn(partition, form):
     features, labels = load_breast_cancer(return_X_y=True)
     features, labels = StandardScaler().fit_transform(features[:, :8]), np.array(["benign", "malign"])[labels]
-    expected = LogisticRegression(C=1 / (0.05 * len(labels)), fit_intercept=False, tol=1e-12, solver="newton-cholesky")
+    expected = LogisticRegression(alpha=0.05 * len(labels), fit_intercept=False, tol=1e-12, solver="newton-cholesky")
     result = solve((form(features), labels), problem="logistic", partition=partition, **RIDGE)
     assert_allclose(result.x_mean, expected.fit(features, labels).coef_[0], atol=1e-7)
     assert result.record["problem"]["classes"] == ["benign", "malign"]
@@ -86,7 +86,7 @@ def test_softmax_with_standardizing_an_intercept_and_held_out_rows_matches_sciki
     def prepared(rows):
         return np.column_stack([StandardScaler().fit(train[0]).transform(rows), np.ones(len(rows))])
 
-    expected = LogisticRegression(C=1 / (0.05 * 75), fit_intercept=False, tol=1e-12, solver="newton-cg")
+    expected = LogisticRegression(alpha=0.05 * 75, fit_intercept=False, tol=1e-12, solver="newton-cg")
     expected.fit(prepared(train[0]), train[1])
     assert_allclose(result.x_mean.reshape(3, 5), expected.coef_, atol=1e-6)
     assert result.history["test_accuracy"][-1] == pytest.approx(expected.score(prepared(test[0]), test[1]))

@@ -234,7 +234,7 @@ def test_the_reference_of_a_large_sparse_problem_matches_scikit_learn():
     labels = features @ random.standard_normal(1500) > 0
     result = solve((features, labels), problem="logistic", regularizer="l2", agents=4, step_size=1, rounds=1)
     best = (
-        LogisticRegression(C=1 / 6, fit_intercept=False, tol=1e-12, solver="newton-cg").fit(features, labels).coef_[0]
+        LogisticRegression(alpha=6, fit_intercept=False, tol=1e-12, solver="newton-cg").fit(features, labels).coef_[0]
     )
     assert result.history["distance"][0] == pytest.approx(best @ best, rel=1e-6)
     assert 0 < result.record["reference"]["gradients"] < 500

@@ -169,7 +169,7 @@ def _matlab_arrays(file: IO[bytes], path: str) -> dict[str, Matrix]:
     with reading(path, "a MATLAB file", matlab.MatReadError, TypeError, IndexError):
         if matlab.matfile_version(file)[0] == 2:
             raise InputError(f"{path} is a MATLAB -v7.3 file, and that format is not read: save it with -v7")
-        variables = matlab.loadmat(file, simplify_cells=True)
+        variables = matlab.loadmat(file, simplify_cells=True, spmatrix=False)
     arrays: dict[str, Matrix] = {}
     for name, value in variables.items():
         if not name.startswith("__"):

@@ -47,7 +47,7 @@ def market_matrix(text: str, path: str) -> Matrix:
     with reading(path, "Matrix Market", OverflowError, RuntimeError):
         rows, columns, entries, *_ = mminfo(io.BytesIO(content))
         families.require_room(max(rows, columns, entries))
-        return mmread(io.BytesIO(content))
+        return mmread(io.BytesIO(content), spmatrix=False)
 
 
 def square_of(rows: list[Row]) -> Square | None:

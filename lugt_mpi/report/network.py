@@ -67,7 +67,7 @@ def network_figure(run: SavedRun, width: float) -> Figure:
     if pace and pace.kind == "link":
         axes.plot(*places[pace.agents].T, color=COLOURS[5], lw=9, solid_capstyle="round", zorder=1)
     shades = ListedColormap(colormaps["viridis_r"](np.linspace(0.2, 1, 64)))  # without its yellow
-    lines = LineCollection(list(places[ends]), cmap=shades, lw=0.8 + 1.4 * rates / max(1, rates.max()), zorder=2)
+    lines = LineCollection(list(places[ends]), cmap=shades, lw=0.8 + 1.4 * rates / (rates.max() or 1), zorder=2)
     lines.set(array=delays, clim=(0, delays.max() or 1))
     figure.colorbar(axes.add_collection(lines), label="one-way latency, ms", shrink=0.6)
     if len(places) <= LARGEST_LABELLED and np.ptp(delays):
