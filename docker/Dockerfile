@@ -1,10 +1,10 @@
 # From the project's folder:  docker build -f docker/Dockerfile -t lugt-mpi .
-ARG BASE=debian:bookworm-slim
+ARG BASE=python:3.15-slim-trixie
 FROM ${BASE}
 
 # Installing the ssh server makes host keys, which must not stay in an image.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends python3 python3-venv openssh-client openssh-server \
+    && apt-get install -y --no-install-recommends openssh-client openssh-server \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 
 COPY pyproject.toml README.md LICENSE /src/

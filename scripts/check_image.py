@@ -1,10 +1,12 @@
-"""Build the image with buildah, on a base made by debootstrap, and run the main job and the cluster's roles in it.
+"""Build the image with buildah, and run the main job and the cluster's roles in it.
 
-For machines with no Docker engine. Needs root, buildah, debootstrap and iproute2.
+For machines with no Docker engine. The base is made by debootstrap, with a copy of the Python that runs this, which
+must have a folder of its own. Needs root, buildah, debootstrap and iproute2.
 """
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -17,7 +19,8 @@ CERTIFICATES = "etc/ssl/certs/ca-certificates.crt"
 
 def build(buildah, scratch):
     base = scratch / "base"
-    launch(["debootstrap", "--variant=minbase", "bookworm", base], 1200)
+    launch(["debootstrap", "--variant=minbase", "--include=libsqlite3-0,libffi8,libreadline8t64", "trixie", base], 1200)
+    shutil.copytree(sys.base_prefix, base / "usr/local", symlinks=True, dirs_exist_ok=True)
     # Trust what this machine trusts, in case it reaches the package indexes through a proxy.
     shutil.copy(f"/{CERTIFICATES}", base / "etc/host-certificates.crt")
     container = launch([*buildah, "from", "scratch"]).stdout.strip()
