@@ -257,3 +257,24 @@ def test_a_nan_that_only_the_kernel_gives_fails_the_proof():
     scale, finite, partly = np.ones(2), np.array([1.0, 2.0]), np.array([1.0, np.nan])
     assert not _is_close(partly, finite, scale)
     assert _is_close(finite, partly, scale)
+
+
+LAZY_METHOD = """
+lazy import math, not_installed, secrets
+from lugt_mpi.methods.dgd import DGD, Iterate
+
+class Scaled(DGD):
+    def local(self, state, grad):
+        return Iterate(state.x - self.step * {} * grad(state.x))
+"""
+
+
+def test_a_lazy_import_is_judged_by_what_it_names(here):
+    def scaled_by(factor):
+        Path("scaled.py").write_text(LAZY_METHOD.format(factor))
+        return "scaled.py:Scaled"
+
+    assert_same_both_ways(method=scaled_by("math.sqrt(0.25)"), **SMALL)
+    for name, factor in {"secrets": "secrets.randbits(1)", "not_installed": "(1 if grad else not_installed.x)"}.items():
+        with pytest.raises(InputError, match=f"uses `{name}`, which can change"):
+            solve(method=scaled_by(factor), **SMALL, jit="on")

@@ -5,9 +5,10 @@ This reads the code and runs none of it: a trial call would itself advance a cou
 
 import dis
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from numbers import Number
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, LazyImportType, ModuleType
 
 import numpy as np
 
@@ -33,6 +34,9 @@ def _in_attribute(owner: object, name: str, seen: set[int]) -> Iterator[str]:
 
 
 def _in_value(value: object, name: str, owner: object, seen: set[int]) -> Iterator[str]:
+    if isinstance(value, LazyImportType):
+        with suppress(ImportError):  # it may be for a branch that is never taken
+            value = value.resolve()
     if id(value) in seen or isinstance(value, CONSTANTS):
         return
     seen.add(id(value))
