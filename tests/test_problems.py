@@ -150,6 +150,13 @@ def test_an_objective_of_ones_own():
     assert result.history["mean_norm"][0] == 50
 
 
+def test_an_objectives_annotations_need_not_be_defined():
+    def bowl(agent: OnlyForTypeCheckers, agents):  # noqa: F821
+        return Bowl(agent, agents)
+
+    assert_allclose(solve(problem=bowl, agents=5, tol=1e-20).x_mean, [2, -1], atol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [(lambda g: 1.02 * g, "agent 3.*does not match"), (lambda g: 0 * g, "does not match"), (lambda g: g[:1], "shape")],

@@ -1,6 +1,7 @@
 """Load and check a user's own objective, and hand it its rows."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
@@ -71,7 +72,7 @@ def _factory(options: ProblemOptions) -> Factory:
     arguments = ("agent", "agents") if options.data is None else ("agent", "agents", "A", "b")
     try:
         with suppress(ValueError):  # a compiled function may have no signature
-            inspect.signature(factory).bind(*arguments)  # type: ignore[arg-type]
+            inspect.signature(factory, annotation_format=Format.STRING).bind(*arguments)  # type: ignore[arg-type]
     except TypeError:
         raise InputError(
             f"--problem must name a function or class that takes ({', '.join(arguments)}), "
