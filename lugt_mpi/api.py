@@ -31,7 +31,7 @@ Data: TypeAlias = str | os.PathLike[str] | Pair | Sequence[Pair] | Callable[[int
 
 
 def solve(
-    data: "Data | Dataset | Sequence[Dataset] | None" = None,
+    data: Data | Dataset | Sequence[Dataset] | None = None,
     *,
     problem: str | Callable[..., AgentObjective] | None = None,
     topology: object = "grid",
@@ -123,7 +123,7 @@ def load(folder: str | os.PathLike[str]) -> Result | Sweep:
     return Sweep(table_of(path), path) if holds_sweep(path) else read_result(path)
 
 
-def _sweep_of(outcome: "Outcome", group: Group, is_kept: bool) -> Sweep:
+def _sweep_of(outcome: Outcome, group: Group, is_kept: bool) -> Sweep:
     def read() -> Sweep:
         from lugt_mpi.experiments.runs_table import table_of
 
@@ -156,7 +156,7 @@ def _session(comm: Any, callback: Callback | None = None) -> Iterator[running.Se
     group = connect(comm)
     try:
         yield running.Session(group, callback=_agreed_callback(group, callback))
-    except (InputError, RankError):
+    except InputError, RankError:
         raise
     except BaseException:
         group.raise_alarm(f"rank {group.rank} failed:\n{traceback.format_exc()}")

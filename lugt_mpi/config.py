@@ -235,7 +235,7 @@ class Config:
         return self.rounds if self.rounds is not None else MOST_ROUNDS if self.tol else ROUNDS_WITHOUT_TOLERANCE
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Config":
+    def of(cls, options: Mapping[str, Any]) -> Config:
         names = [each.name for each in fields(cls)]
         for name in options.keys() - names:
             from difflib import get_close_matches

@@ -34,7 +34,7 @@ class Stream(IntEnum):
     MONITOR = 31
 
 
-def random_stream(seed: int, purpose: Stream, *key: int) -> "np.random.Generator":
+def random_stream(seed: int, purpose: Stream, *key: int) -> np.random.Generator:
     """A stream keyed by agent or round, never by rank, so no result depends on the layout."""
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=(int(purpose), *key))))
 

@@ -47,7 +47,7 @@ class Table(NamedTuple):
     uncomputed: tuple[tuple[int, str], ...] = ()  # the column and address of formulas that were saved with no value
 
     @classmethod
-    def of(cls, text: str, path: str) -> "Table":
+    def of(cls, text: str, path: str) -> Table:
         for start, kind in NOT_TABLES.items():
             if re.match(start, text[:10_000], re.IGNORECASE):
                 raise not_read(path, kind)
@@ -74,7 +74,7 @@ class Table(NamedTuple):
                     yield Row(line, cells)
                 line = reader.line_num + 1
 
-    def frame(self, first_line: int, width: int, decimal: str, as_text: Iterable[int] = ()) -> "DataFrame":
+    def frame(self, first_line: int, width: int, decimal: str, as_text: Iterable[int] = ()) -> DataFrame:
         """The rows from `first_line` on, parsed by pandas and indexed by their number in the file."""
         pandas = from_data_extra("pandas", "reading tables")
         above = "\n" * (first_line - 1)  # so that pandas' messages give the file's own line numbers
@@ -106,7 +106,7 @@ def read_table(path: str) -> Table:
     return Table.of(text_of(read_bytes(path), path), path)
 
 
-def read_parquet(path: str) -> "DataFrame":
+def read_parquet(path: str) -> DataFrame:
     parquet = from_data_extra("pyarrow.parquet", "reading Parquet")
     from_data_extra("pandas", "reading Parquet")
     with reading(path, "Parquet", NotImplementedError, KeyError, TypeError):
@@ -156,7 +156,7 @@ def cells_of(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(_reader([line], separator), [])]
 
 
-def _reader(lines: Iterable[str], separator: str) -> "Reader":
+def _reader(lines: Iterable[str], separator: str) -> Reader:
     if separator == BLANKS:
         lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -18,7 +18,7 @@ QUANTITY = re.compile(r"\s*([\d.]+(?:[eE][-+]?\d+)?)\s*([^\d\s]*)\s*")
 def _finite(value: object) -> float:
     try:
         number = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
     return number if math.isfinite(number) else math.nan
 

@@ -80,7 +80,7 @@ def _paper(options: Options, session: Session) -> int:
     return _conclude(start_paper(options, session), options, session)
 
 
-def _conclude(outcome: "Outcome", options: Options, session: Session) -> int:
+def _conclude(outcome: Outcome, options: Options, session: Session) -> int:
     from lugt_mpi.experiments.paper import write_paper
 
     plan, folder, shard, done, interrupted = outcome

@@ -22,7 +22,7 @@ class Shape(NamedTuple):
     word_places: tuple[int, ...]
 
     @classmethod
-    def of(cls, rows: Rows) -> "Shape":
+    def of(cls, rows: Rows) -> Shape:
         names = tuple(folded(name).lower() for name in rows.names)
         return cls(rows.width, names, tuple(column.place for column in rows.word_columns))
 

@@ -82,7 +82,7 @@ def _factory(options: ProblemOptions) -> Factory:
     return factory
 
 
-def _rows(options: ProblemOptions, group: Group, agents: int, own: range) -> "Prepared":
+def _rows(options: ProblemOptions, group: Group, agents: int, own: range) -> Prepared:
     """Only labels that are words are taken for classes."""
     from lugt_mpi.data.prepared import prepare_rows
     from lugt_mpi.data.sources import fetch
@@ -92,14 +92,14 @@ def _rows(options: ProblemOptions, group: Group, agents: int, own: range) -> "Pr
     return prepare_rows(held, options._replace(problem="softmax" if words else "least-squares"), group)
 
 
-def _pair(some: Rows, rows: "Prepared") -> tuple[Matrix, Array]:
+def _pair(some: Rows, rows: Prepared) -> tuple[Matrix, Array]:
     """Copies, which the user's code may change. A word becomes the number of its class."""
     classes = rows.origin.classes
     return some.features.copy(), np.searchsorted(classes, some.targets) if classes else some.targets.copy()
 
 
 def _metrics(
-    term: OwnObjective, factory: Factory, rows: "Prepared | None", start: Array, group: Group, agents: int
+    term: OwnObjective, factory: Factory, rows: Prepared | None, start: Array, group: Group, agents: int
 ) -> OwnMetrics | None:
     shares = rows.counts / rows.all_rows if rows else np.full(term.agents, 1 / agents)
     measured = [Weighted(*pair) for pair in zip(term.functions.values(), shares.tolist(), strict=True) if pair[1]]

@@ -28,7 +28,7 @@ def blamed(what: str) -> Iterator[None]:
     """Before the run, an exception in a user's code is bad input."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{what}: {type(error).__name__}: {error}") from error

@@ -30,7 +30,7 @@ def partition(targets: Array, agents: int, rule: str, seed: int, least_rows: int
     return order[np.argsort(owners, kind="stable")], np.bincount(owners, minlength=agents)
 
 
-def _by_classes(sizes: Array, agents: int, each: int, least_rows: int, random: "np.random.Generator") -> Array:
+def _by_classes(sizes: Array, agents: int, each: int, least_rows: int, random: np.random.Generator) -> Array:
     """An agent takes classes that have the fewest holders so far. A class is split equally among its holders."""
     if not len(sizes) / agents <= each <= len(sizes):
         raise InputError(

@@ -96,7 +96,7 @@ def _facts(objective: Objective, parts: Parts, group: Group, agents: int) -> Pro
             term = objective.term
             smoothness = term.smoothness() if isinstance(term, BuiltInTerm) else np.asarray(parts.smoothness)
             smoothness = smoothness + objective.rho * objective.regularizer.curvature
-        except (np.linalg.LinAlgError, RuntimeError):
+        except np.linalg.LinAlgError, RuntimeError:
             smoothness = np.array([np.inf])
         if not math.isfinite(value + squared_norms(gradients).sum() + smoothness.sum()):
             raise InputError(

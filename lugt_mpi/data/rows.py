@@ -22,12 +22,12 @@ class Rows(NamedTuple):
     names: tuple[str, ...] = ()  # of the features, if a header gave them
     indexed: bool = False  # LIBSVM: the file says neither its width nor whether indices start at 0 or 1
     label: str = ""  # where in the file the targets are
-    word_columns: tuple["WordColumn", ...] = ()  # features that are still to be one-hot encoded
+    word_columns: tuple[WordColumn, ...] = ()  # features that are still to be one-hot encoded
     remarks: tuple[str, ...] = ()  # on what was left out or filled in
-    held_out: "Rows | None" = None  # the test rows of a file that has its own
+    held_out: Rows | None = None  # the test rows of a file that has its own
     shape: tuple[int, ...] = ()  # of one row, if it was stored as an image
 
-    def take(self, chosen: Array | slice) -> "Rows":
+    def take(self, chosen: Array | slice) -> Rows:
         return self._replace(features=self.features[chosen], targets=self.targets[chosen])
 
     @property
@@ -67,7 +67,7 @@ def checked_rows(features: Matrix, labels: ArrayLike, source: str, names: tuple[
             raise InputError(f"{source}: {b} has no value in row {row + 1}. Remove or replace it")
     try:
         targets = targets.astype(float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         targets = targets.astype(str)
 
     if is_sparse(features):

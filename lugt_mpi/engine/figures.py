@@ -52,7 +52,7 @@ class Work(NamedTuple):
     seconds: Array
 
     @classmethod
-    def of(cls, rounds: Array, marks: Array, passes_per_gradient: float) -> "Work":
+    def of(cls, rounds: Array, marks: Array, passes_per_gradient: float) -> Work:
         iteration, exchanges, sent, gradients = marks[:, :-2].astype(np.int64).T
         passes = passes_per_gradient * gradients + marks[:, -2]
         return cls(rounds, iteration, exchanges, sent, gradients, passes, marks[:, -1])

@@ -38,7 +38,7 @@ class Supervisor(Protocol):
     def requests(self, rounds_done: int) -> Requests:
         """After each slice."""
 
-    def save(self, engine: "Engine") -> None: ...
+    def save(self, engine: Engine) -> None: ...
 
 
 @dataclass

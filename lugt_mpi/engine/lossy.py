@@ -34,7 +34,7 @@ class Incoming(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, faults: Faults, system: System) -> "Incoming":
+    def of(cls, faults: Faults, system: System) -> Incoming:
         (_, receivers, senders), own = faults.arcs, system.own
         arcs = np.arange(*receivers.searchsorted([own.start, own.stop]))
         share = system.layers.each[0].share  # each of its rows begins with the agent's own entry
@@ -52,7 +52,7 @@ class Place(NamedTuple):
     last: str
 
     @classmethod
-    def of(cls, call: int, slot: int) -> "Place":
+    def of(cls, call: int, slot: int) -> Place:
         return cls(f"loss{call}", f"owes{slot}", f"pending{slot}", f"last{slot}")
 
 

@@ -95,7 +95,7 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
     ]
 
 
-def _figure(page: "Page", name: str, title: str, view: "View", cost: str, about: str = "") -> None:
+def _figure(page: Page, name: str, title: str, view: View, cost: str, about: str = "") -> None:
     from lugt_mpi.report.figures import curves_figure
     from lugt_mpi.report.quantities import COSTS, METRICS
 

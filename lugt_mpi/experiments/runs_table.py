@@ -75,7 +75,7 @@ def _is_own_table(path: Path) -> bool:
     try:
         with path.open(encoding="utf-8-sig") as file:
             header = next(csv.reader(file), [])
-    except (OSError, ValueError, csv.Error):
+    except OSError, ValueError, csv.Error:
         return False
     others = set(header) - {*OUTCOME, *CHECKS}
     if others and is_own(path.with_name(SWEEP)):

@@ -17,7 +17,7 @@ class Arcs(NamedTuple):
     senders: Array
 
     @classmethod
-    def of(cls, graph: Any, nodes: list[Any]) -> "Arcs":
+    def of(cls, graph: Any, nodes: list[Any]) -> Arcs:
         """The arcs of a networkx graph, with agent i at `nodes[i]`."""
         agent_at = {node: agent for agent, node in enumerate(nodes)}
         pairs = [(agent_at[to], agent_at[node]) for node, near in graph.adjacency() for to in near if to != node]
@@ -26,12 +26,12 @@ class Arcs(NamedTuple):
         return cls(len(nodes), receivers[order], senders[order])
 
     @classmethod
-    def union(cls, each: "list[Arcs]") -> "Arcs":
+    def union(cls, each: list[Arcs]) -> Arcs:
         if len(each) == 1:
             return each[0]
         return cls(each[0].agents, *np.divmod(np.unique(np.concatenate([arcs._keys for arcs in each])), each[0].agents))
 
-    def places_of(self, some: "Arcs") -> Array:
+    def places_of(self, some: Arcs) -> Array:
         return self._keys.searchsorted(some._keys)
 
     @property
@@ -39,7 +39,7 @@ class Arcs(NamedTuple):
         keys: Array = self.receivers * self.agents + self.senders
         return keys
 
-    def where(self, kept: Array) -> "Arcs":
+    def where(self, kept: Array) -> Arcs:
         return Arcs(self.agents, self.receivers[kept], self.senders[kept])
 
     @property
@@ -69,14 +69,14 @@ class Weights(NamedTuple):
     diagonal: Array
 
     @classmethod
-    def with_row_sums(cls, total: float, arcs: Arcs, on_arcs: Array) -> "Weights":
+    def with_row_sums(cls, total: float, arcs: Arcs, on_arcs: Array) -> Weights:
         return cls(arcs, on_arcs, total - np.bincount(arcs.receivers, on_arcs, arcs.agents))
 
     @classmethod
-    def laplacian(cls, arcs: Arcs) -> "Weights":
+    def laplacian(cls, arcs: Arcs) -> Weights:
         return cls.with_row_sums(0.0, arcs, np.full(len(arcs.senders), -1.0))
 
-    def lazy(self, share: float = 0.5) -> "Weights":
+    def lazy(self, share: float = 0.5) -> Weights:
         """(1 − share) I + share W."""
         return Weights(self.arcs, share * self.on_arcs, (1 - share) + share * self.diagonal)
 

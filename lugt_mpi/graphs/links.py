@@ -20,7 +20,7 @@ class Links(NamedTuple):
     loss: Array | None = None  # the chance for a message, if a table or a graph gives any
 
     @classmethod
-    def alike(cls, arcs: Arcs, latency: float, bandwidth: float | None) -> "Links":
+    def alike(cls, arcs: Arcs, latency: float, bandwidth: float | None) -> Links:
         return cls(arcs, np.full(len(arcs.senders), latency), np.full(len(arcs.senders), bandwidth or math.inf))
 
 
@@ -33,7 +33,7 @@ class Scenario(NamedTuple):
     gradient_seconds: Array | None = None  # of each agent, before its slowdown; None if they are to be measured
 
     @classmethod
-    def of(cls, links: Links, layers: list[Arcs]) -> "Scenario":
+    def of(cls, links: Links, layers: list[Arcs]) -> Scenario:
         """`layers` are those of the mixing. The one that `mix.swap` adds after them uses every link."""
         places = [links.arcs.places_of(arcs) for arcs in (*layers, links.arcs)]
         return cls(links, places, np.ones(links.arcs.agents))

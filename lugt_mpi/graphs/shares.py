@@ -33,7 +33,7 @@ class Share(NamedTuple):
         """0 for exact gossip's Laplacians, and 1 for any matrix that averages or swaps."""
         return round(float(self.weights[0, : self.starts[1]].sum()))
 
-    def row(self, index: int) -> "Share":
+    def row(self, index: int) -> Share:
         """One row alone, with the sum of its weights on its own vector and 0 on those that it would receive."""
         entries = self.weights[:, self.starts[index] : self.starts[index + 1]]
         weights, count = np.zeros_like(entries), entries.shape[1]

@@ -19,11 +19,11 @@ class Faults(NamedTuple):
         """The mean chance that an edge works in both directions."""
         return float(((1 - self.loss.mean()) * (1 - self.absent)) ** 2)
 
-    def losses(self, seed: int) -> "Coins":
+    def losses(self, seed: int) -> Coins:
         """By the number of the exchange, for each arc."""
         return Coins(seed, Stream.LOSS, self.loss, len(self.loss))
 
-    def absences(self, seed: int) -> "Coins":
+    def absences(self, seed: int) -> Coins:
         """By the number of the round, for each agent."""
         return Coins(seed, Stream.ABSENCE, self.absent, self.arcs.agents)
 

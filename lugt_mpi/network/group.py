@@ -69,7 +69,7 @@ class Refusal(NamedTuple):
 class Team(NamedTuple):
     """One of several groups that work side by side."""
 
-    group: "Group"
+    group: Group
     number: int
     attend: Callable[[], None]  # to call often: it tells the other teams that this rank is alive, and hears of failures
 

@@ -35,7 +35,7 @@ class Launch(NamedTuple):
     size: int | None = 1
 
     @classmethod
-    def here(cls) -> "Launch":
+    def here(cls) -> Launch:
         for rank, size in LAUNCHERS:
             # A launcher that gives no size is known by its rank. SLURM_PROCID is not: a batch script has it too.
             if size in os.environ or (rank in os.environ and rank != "SLURM_PROCID"):
@@ -53,7 +53,7 @@ class Launch(NamedTuple):
         return self.rank == 0 or (self.rank == 1 and self.size is None and _ranks_on_this_host() == 1)
 
 
-def connect(comm: "Intracomm | None" = None) -> Group:
+def connect(comm: Intracomm | None = None) -> Group:
     """The ranks of `comm`; without one, all that the launcher started; with no launcher, this process."""
     if comm is None:
         launch = Launch.here()
@@ -87,7 +87,7 @@ def _ranks_on_this_host() -> int:
     return int(os.environ.get(ON_THIS_HOST, 1))
 
 
-def _start_world(launch: Launch) -> "Intracomm":
+def _start_world(launch: Launch) -> Intracomm:
     import mpi4py
 
     mpi4py.rc(initialize=False, finalize=True)

@@ -33,7 +33,7 @@ class OwnArcs(NamedTuple):
 
 
 class Layers:
-    def __init__(self, group: Group, agents: int, mixing: "Mixing | None") -> None:
+    def __init__(self, group: Group, agents: int, mixing: Mixing | None) -> None:
         """`mixing` is rank 0's."""
         self.mixing, self._group, self._opened = mixing, group, ExitStack()
         self._bounds = block_bounds(agents, group.size)
@@ -72,7 +72,7 @@ class Layers:
         """Their number, if a method has asked for them."""
         return len(self.arcs.weights) if "arcs" in vars(self) else None
 
-    def alone(self, index: int) -> "Layers":
+    def alone(self, index: int) -> Layers:
         """For timing this rank's agent with that index. It weighs as many rows as ever, but hears from no one."""
         alone = copy.copy(self)
         alone._group, alone.each = Group(), [Layer(share.row(index), None) for share, _ in self.each]

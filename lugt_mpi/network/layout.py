@@ -24,7 +24,7 @@ class Host(NamedTuple):
     overrun: bool = False  # by all the ranks of the launch, of which a communicator may hold only some
 
     @classmethod
-    def here(cls) -> "Host":
+    def here(cls) -> Host:
         machine = name = os.uname().nodename
         with suppress(OSError):
             machine = Path("/proc/sys/kernel/random/boot_id").read_text()
@@ -43,7 +43,7 @@ class Layout(NamedTuple):
     oversubscribed: bool
 
     @classmethod
-    def of(cls, hosts: Sequence[Host]) -> "Layout":
+    def of(cls, hosts: Sequence[Host]) -> Layout:
         by_machine: dict[str, list[Host]] = {}
         for host in hosts:
             by_machine.setdefault(host.machine, []).append(host)

@@ -147,7 +147,7 @@ class MpiGroup(Group):
             self._comm.Free()
             self._waiter.free()
 
-    def _split(self, number: int, pulse: Pulse) -> "MpiGroup":
+    def _split(self, number: int, pulse: Pulse) -> MpiGroup:
         comm = MPI.Intracomm(self._comm.Split(number, self.rank))
         group = MpiGroup(comm)
         comm.Free()

@@ -34,7 +34,7 @@ class Legs(NamedTuple):
     kinds: Array  # a place in `messages`, or READING
     messages: list[Message]
 
-    def part(self, first: int, end: int | None = None) -> "Legs":
+    def part(self, first: int, end: int | None = None) -> Legs:
         return Legs(self.work[first:end], self.kinds[first:end], self.messages)
 
 
@@ -169,7 +169,7 @@ class Timetable:
                 ready, arrivals = self.times.copy(), self.exchange(passage)
                 yield Exchanged(began, ready, self.times.copy(), passage, arrivals)
 
-    def copy(self, step_seconds: Array) -> "Timetable":
+    def copy(self, step_seconds: Array) -> Timetable:
         """At the same point, with these step times from there on."""
         other = Timetable(self.scenario, step_seconds, self.seed, self.attendance)
         other.state[:], other.exchanges, other._passages = self.state, self.exchanges, self._passages

@@ -22,7 +22,7 @@ TIMELINE_EXCHANGES = 5000
 
 @dataclass
 class Channel:
-    wires: "Wires"
+    wires: Wires
     message: Message
     stack: Array  # this rank's rows, then those that it receives
     transfer: Transfer | None  # None if nothing leaves the process
@@ -31,7 +31,7 @@ class Channel:
     agent_bytes: int  # between all agents, whether or not they share a rank
     heard: bool  # by the wires' listener
     exchanges: int = 0
-    stamps: "array[float]" = field(default_factory=lambda: array("d"))
+    stamps: array[float] = field(default_factory=lambda: array("d"))
 
     def direct(self) -> Direct | None:
         """Whoever uses it must add the `stamps`."""

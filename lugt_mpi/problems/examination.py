@@ -22,7 +22,7 @@ class Traits(NamedTuple):
     wants_float32: bool  # and x0 is float32 too, so the method's state can be
 
     @classmethod
-    def of_all(cls, ranks: list["Traits"]) -> "Traits":
+    def of_all(cls, ranks: list[Traits]) -> Traits:
         noisy, single_precision, wants_float32 = zip(*ranks, strict=True)
         return cls(any(noisy), any(single_precision), all(wants_float32))
 

@@ -84,7 +84,7 @@ class Objective:
         moved = self.proximal.prox(points - self.mapping_step * gradients, self.mapping_step)
         return values + self.proximal.value(points), (points - moved) / self.mapping_step
 
-    def with_l2(self, weight: float) -> "Objective":
+    def with_l2(self, weight: float) -> Objective:
         rho, (name, value, slope, bend, curvature, _) = self.rho, self.regularizer
         both = Regularizer(
             name,

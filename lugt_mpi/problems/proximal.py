@@ -36,7 +36,7 @@ class Shrinkage:
     rescales = True
 
     @classmethod
-    def of(cls, l1: float, constraint: str | None) -> "Shrinkage":
+    def of(cls, l1: float, constraint: str | None) -> Shrinkage:
         kind, *numbers = (constraint or "").split(":")
         if kind == "ball":
             return cls(l1, radius=float(numbers[0]))

@@ -25,7 +25,7 @@ class Quadratic:
         self._total_hessian, self._total_linear = hessians.sum(axis=0), linear.sum(axis=(0, 1))
 
     @classmethod
-    def of_rows(cls, each_agent: Iterable[tuple[Matrix, Array]], agents: int, dim: int, scale: float) -> "Quadratic":
+    def of_rows(cls, each_agent: Iterable[tuple[Matrix, Array]], agents: int, dim: int, scale: float) -> Quadratic:
         """½ ‖A_i x − b_i‖², with H_i = A_iᵀ A_i and c_i = A_iᵀ b_i."""
         hessians, linear, constant = np.empty((agents, dim, dim)), np.empty((agents, 1, dim)), 0.0
         for agent, (features, targets) in enumerate(each_agent):

@@ -19,12 +19,12 @@ class Choice(NamedTuple):
         return f"{method} with T_o = {self.local_steps} and {self.gossip} gossip{compressed}"
 
     @property
-    def family(self) -> "Choice":
+    def family(self) -> Choice:
         """The same for all that differ only in T_o and compression."""
         return self._replace(local_steps=1, compress=None)
 
     @property
-    def uncompressed(self) -> "Choice":
+    def uncompressed(self) -> Choice:
         return self._replace(compress=None)
 
 

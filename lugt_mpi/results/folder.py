@@ -84,11 +84,11 @@ class Folder:
             for partial in self.path.glob(f".{name}.{'[0-9a-f]' * 8}.partial"):
                 partial.unlink(missing_ok=True)
 
-    def is_intact(self, history: "HistoryFile") -> bool:
+    def is_intact(self, history: HistoryFile) -> bool:
         """False once the folder or its history has been deleted or moved."""
         return self._is_held() and history.is_in_place()
 
-    def mend(self, history: "HistoryFile") -> None:
+    def mend(self, history: HistoryFile) -> None:
         """Take the folder again and put the history back, unless another job is there or has left its own."""
         from lugt_mpi.results.ownership import require_own
 

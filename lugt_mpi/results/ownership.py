@@ -47,7 +47,7 @@ def is_own(path: Path) -> bool:
     """For any file but a report's, which its page vouches for. The product makes no links."""
     try:
         return path.is_file() and not path.is_symlink() and _has_own_content(path)
-    except (OSError, ValueError, BadZipFile):
+    except OSError, ValueError, BadZipFile:
         return False
 
 

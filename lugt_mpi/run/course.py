@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from lugt_mpi.results.folder import Folder
 
 
-def see_through(setting: Setting, session: Session, notes: Notes, path: Path, folder: "Folder | None") -> Record:
+def see_through(setting: Setting, session: Session, notes: Notes, path: Path, folder: Folder | None) -> Record:
     config = setting.config
     notes.launch = {name: getattr(config, name) for name in ("no_plot", "checkpoint_every", "timeout")}
     notes.launches += 1

@@ -23,7 +23,7 @@ PENDING = "pending"
 
 
 class Journal:
-    def __init__(self, system: System, path: Path, folder: "Folder | None", notes: Notes, jit: Jit, every: float):
+    def __init__(self, system: System, path: Path, folder: Folder | None, notes: Notes, jit: Jit, every: float):
         """Rank 0 alone has the `folder`. A checkpoint is due `every` so many seconds, or never if that is 0."""
         self.path, self.notes, self.jit = path, notes, jit
         self.checkpoint_seconds = 0.0
@@ -107,7 +107,7 @@ class Journal:
         """After the folder was deleted in mid-run."""
         system.group.on_root(lambda: self._folder.mend(self._history) if self._folder and self._history else None)
 
-    def _open_history(self) -> "HistoryFile":
+    def _open_history(self) -> HistoryFile:
         from lugt_mpi.results.history import HistoryFile
 
         return HistoryFile(self.path / HISTORY, self.notes.attempt.history_rows, self.notes.attempt.final)

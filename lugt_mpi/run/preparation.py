@@ -55,7 +55,7 @@ def prepare(
     known, ranges = settle(method, method_name(config.method), config.param or {})
     local_steps = _local_steps(config, method)
 
-    def plan() -> "Plan":
+    def plan() -> Plan:
         from lugt_mpi.run.graph import plan_network  # only rank 0 pays for networkx
 
         return plan_network(config, group.size, default_agents(group.size), method_name(config.method), method.needs)
@@ -126,7 +126,7 @@ def _effort(problem: Problem, group: Group, agents: int, batch_size: int | None)
 
 
 def _compression(
-    config: Config, method: type[AnyMethod], plan: "Plan | None", problem: ProblemFacts
+    config: Config, method: type[AnyMethod], plan: Plan | None, problem: ProblemFacts
 ) -> Compression | None:
     if not (config.compress and plan):
         return None

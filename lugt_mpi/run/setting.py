@@ -38,7 +38,7 @@ class Setting:
     system: System
     problem: ProblemFacts
     network: NetworkFacts
-    topology: "Topology | None"  # on rank 0
+    topology: Topology | None  # on rank 0
     study: Study
     recipe: Recipe
     ranges: Mapping[str, Range]  # of the parameters that are to be searched
@@ -117,7 +117,7 @@ class Setting:
             return Smoothness(*self.study.rescaled_smoothness)
         return Smoothness(self.problem.smoothness, self.problem.mean_smoothness)
 
-    def preconditioned(self) -> "Setting":
+    def preconditioned(self) -> Setting:
         if self.study.diagonal is None:
             raise UnsuitedError(
                 "--precondition diagonal would take too many gradients to measure this objective's scales: "

@@ -74,10 +74,10 @@ def finished_result(folder: Path) -> Record | None:
 @contextmanager
 def taken(
     group: Group, out: str | None, kind: str = "run", *, shared: bool = False
-) -> Iterator[tuple["Folder | None", Path]]:
+) -> Iterator[tuple[Folder | None, Path]]:
     """The folder, which rank 0 alone holds and writes to, and its path."""
 
-    def take() -> "Folder":
+    def take() -> Folder:
         from lugt_mpi.results.folder import Folder
 
         return Folder(out, kind, shared=shared)

@@ -79,7 +79,7 @@ def miniature_of(task: Task, model: Model) -> Miniature | None:
     return miniature if system.group.combine(bool(are_alike), all) else None
 
 
-def with_the_same_ends(mixing: "Mixing") -> "Mixing":
+def with_the_same_ends(mixing: Mixing) -> Mixing:
     """For a miniature: a W with the same second and lowest eigenvalue, and with cosines as its eigenvectors."""
     (_, lowest, second), ((used,),) = mixing.spectrum, mixing.layers
     assert lowest is not None

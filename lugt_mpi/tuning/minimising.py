@@ -49,7 +49,7 @@ def locate(pooled: Pooled, start: Curvature, x: Array, near: bool) -> Located:
             here = Curvature(pooled, pooled.at(x), here.roots)
             if (located := _settle(pooled, start, here)).finding == "unbounded":
                 break
-    except (OverBudget, BeyondPrecision):
+    except OverBudget, BeyondPrecision:
         return Located("unknown")
     return located
 

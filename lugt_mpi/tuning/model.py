@@ -57,7 +57,7 @@ class Model:
         term = Quadratic(self.hessians, (pulls - self.gradients)[:, None], constant)
         return Objective(term, REGULARIZERS["none"], 0.0, self.start)
 
-    def on_root(self, group: Group) -> "Model | None":
+    def on_root(self, group: Group) -> Model | None:
         """With all the agents."""
         parts = list(group.stream((self.hessians, self.gradients)))
         hessians, gradients = (np.concatenate(each) for each in zip(*parts, strict=True)) if parts else (None, None)

@@ -21,7 +21,7 @@ class Curves:
     objective: list[list[float]] = field(default_factory=list)
     apart: list[list[float]] = field(default_factory=list)  # the consensus error over ‖x̄‖²
 
-    def of(self, kept: list[int]) -> "Curves":
+    def of(self, kept: list[int]) -> Curves:
         curves = (self.error, self.objective, self.apart)
         return Curves(self.rounds, *([[row[index] for index in kept] for row in curve] for curve in curves))
 
@@ -66,7 +66,7 @@ class Rules(Protocol):
 
     def next_lap(self, lap: int) -> int: ...
 
-    def for_heats(self) -> "Rules":
+    def for_heats(self) -> Rules:
         """Rules under which the winners of separate races can be compared."""
 
     def judge(self, curves: Curves, candidates: Array) -> tuple[Standing, list[int]]:

@@ -46,7 +46,7 @@ def _numbers(objective: Objective, facts: ProblemFacts, agents: int) -> int:
 
 def study_of(
     group: Group, objective: Objective, facts: ProblemFacts, agents: int, budget: float, sought: bool
-) -> "Study":
+) -> Study:
     if isinstance(objective.term, BuiltInTerm):
         # It curves most at 0, and from a warm start, where it may be flat, its scales would be misjudged.
         objective = replace(objective, start=np.zeros_like(objective.start))

@@ -80,7 +80,7 @@ def _search_miniature(task: Task, model: Model, study: Study, jit: Jit, host: Se
 
 
 def _search_on_root(
-    task: Task, model: Model | None, mixing: "Mixing | None", study: Study, jit: Jit, host: SearchHost
+    task: Task, model: Model | None, mixing: Mixing | None, study: Study, jit: Jit, host: SearchHost
 ) -> Found:
     """The model, with all its agents, and their mixing are rank 0's."""
 

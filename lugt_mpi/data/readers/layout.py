@@ -69,7 +69,7 @@ def _require_no_total(table: Table) -> None:
         raise InputError(f"{table.path} ends in a row called {total[1]}, which is no sample: delete it")
 
 
-def _without_comments(table: Table, kinds: "_Kinds") -> tuple[Table, list[str]]:
+def _without_comments(table: Table, kinds: _Kinds) -> tuple[Table, list[str]]:
     """And the header, if it is the last comment above the rows, as NumPy writes it."""
     if not (("#" in table.text or "%" in table.text) and COMMENT.search(table.text)):
         return table, []

@@ -68,7 +68,7 @@ class Cells(NamedTuple):
     codes: Array  # which of them each row has
 
     @classmethod
-    def of(cls, column: "Series", decimal: str) -> "Cells":
+    def of(cls, column: Series, decimal: str) -> Cells:
         if column.dtype.kind in "iuf":
             return cls(column.to_numpy(float, na_value=np.nan), [""], np.zeros(len(column), np.int8))
         pandas = from_data_extra("pandas", "reading tables")
@@ -110,7 +110,7 @@ def table_rows(table: Table, options: TableOptions) -> Rows:
     return rows._replace(remarks=(*table.remarks, *title, *rows.remarks))
 
 
-def frame_rows(frame: "DataFrame", path: str, options: TableOptions) -> Rows:
+def frame_rows(frame: DataFrame, path: str, options: TableOptions) -> Rows:
     """For formats whose columns have types. Columns that are only numbered have no header."""
     width = frame.shape[1]
     heading = Heading(path, [] if list(frame.columns) == list(range(width)) else [*map(str, frame.columns)], width)
@@ -120,7 +120,7 @@ def frame_rows(frame: "DataFrame", path: str, options: TableOptions) -> Rows:
     return _rows(frame, heading, "," if options.decimal == "comma" else ".", options)
 
 
-def _rows(frame: "DataFrame", heading: Heading, decimal: str, options: TableOptions) -> Rows:
+def _rows(frame: DataFrame, heading: Heading, decimal: str, options: TableOptions) -> Rows:
     if frame.empty:
         raise InputError(f"{heading.path} has no rows")
     label, features, remarks = _choose_columns(frame, heading, options)
@@ -162,7 +162,7 @@ def _rows(frame: "DataFrame", heading: Heading, decimal: str, options: TableOpti
     )
 
 
-def _choose_columns(frame: "DataFrame", heading: Heading, options: TableOptions) -> tuple[int, list[int], list[str]]:
+def _choose_columns(frame: DataFrame, heading: Heading, options: TableOptions) -> tuple[int, list[int], list[str]]:
     """The label, the features, and remarks on the rest."""
     label = heading.find(options.label_column) if options.label_column else None
     ignored = heading.find_all(options.ignore_columns)
@@ -190,7 +190,7 @@ def _choose_columns(frame: "DataFrame", heading: Heading, options: TableOptions)
     return label, used, remarks
 
 
-def _is_index(cells: "Series") -> bool:
+def _is_index(cells: Series) -> bool:
     return bool(cells.is_unique and (cells.dtype.kind != "f" or (cells % 1 == 0).all()))
 
 
@@ -211,7 +211,7 @@ def _word_labels(cells: Cells, classifies: bool, forced: bool) -> Array | None:
 
 
 def _require_usable(
-    frame: "DataFrame", heading: Heading, chosen: list[int], columns: list[Cells], bad: Array, options: TableOptions
+    frame: DataFrame, heading: Heading, chosen: list[int], columns: list[Cells], bad: Array, options: TableOptions
 ) -> None:
     """Refuse the cells that are not numbers, unless --missing says what to do and is the right cure."""
 

@@ -25,7 +25,7 @@ def compile_cached(
         for damaged in () if intact else files:
             damaged.unlink(missing_ok=True)
         compiled = numba.njit(signature, cache=True, **options)(function)
-    except (RuntimeError, OSError):  # there is nowhere to write a cache
+    except RuntimeError, OSError:  # there is nowhere to write a cache
         compiled = numba.njit(signature, **options)(function)
         return compiled
     if not (intact and compiled.stats.cache_hits):  # type: ignore[attr-defined]

@@ -54,7 +54,7 @@ class Callbacks:
             raise self._failures.pop()
 
 
-def address(function: "ctypes._CFunctionType | ctypes._NamedFuncPointer") -> int:
+def address(function: ctypes._CFunctionType | ctypes._NamedFuncPointer) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 

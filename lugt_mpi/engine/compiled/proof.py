@@ -34,7 +34,7 @@ def prove(compiled: Stepper, arrays: ArrayStepper, moves: Array) -> Array:
     return costs
 
 
-def _drawn_like(arrays: dict[str, Array], scale: Array, random: "np.random.Generator") -> dict[str, Array]:
+def _drawn_like(arrays: dict[str, Array], scale: Array, random: np.random.Generator) -> dict[str, Array]:
     """Flags and counts become 0 or 1."""
     return {
         name: scale * random.random(array.shape)

@@ -19,7 +19,7 @@ class Quantizer(NamedTuple):
     messages: Array = np.empty(0, np.uint8)  # in the order of the vectors in the stack
 
     @classmethod
-    def of(cls, bits: int, dim: int, vectors: int) -> "Quantizer":
+    def of(cls, bits: int, dim: int, vectors: int) -> Quantizer:
         size = math.ceil((SCALE_BITS * math.ceil(dim / BLOCK) + bits * dim) / 8)
         return cls(bits, size, np.zeros(vectors * size, np.uint8))
 

@@ -53,10 +53,10 @@ class Symbol:
 
     __array_ufunc__ = None
 
-    def __init__(self, recorder: "Recorder", terms: dict[int, Coefficient]) -> None:
+    def __init__(self, recorder: Recorder, terms: dict[int, Coefficient]) -> None:
         self._recorder, self.terms = recorder, terms
 
-    def __add__(self, other: "Symbol | int") -> "Symbol":
+    def __add__(self, other: Symbol | int) -> Symbol:
         if not isinstance(other, Symbol):
             return self if isinstance(other, int) and not other else NotImplemented
         names = self.terms | other.terms
@@ -64,7 +64,7 @@ class Symbol:
 
     __radd__ = __add__
 
-    def __mul__(self, factor: Coefficient) -> "Symbol":
+    def __mul__(self, factor: Coefficient) -> Symbol:
         if isinstance(factor, np.ndarray) and factor.ndim == 1:
             return self._recorder.weigh(self, factor)
         if not (isinstance(factor, Real) or np.shape(factor)[1:] == (1,)):
@@ -73,13 +73,13 @@ class Symbol:
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Coefficient) -> "Symbol":
+    def __truediv__(self, divisor: Coefficient) -> Symbol:
         return self.__mul__(1 / divisor)
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return self * -1
 
-    def __sub__(self, other: "Symbol | int") -> "Symbol":
+    def __sub__(self, other: Symbol | int) -> Symbol:
         return self + -other
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
@@ -189,7 +189,7 @@ class TracedMemory(NamedTuple):
     recorder: Recorder
     owner: str = ""
 
-    def of(self, owner: str) -> "TracedMemory":
+    def of(self, owner: str) -> TracedMemory:
         return self._replace(owner=owner)
 
     def get(self, key: str, _zero: int) -> Symbol:
@@ -240,7 +240,7 @@ def trace(system: System, algorithm: Algorithm, state: tuple[Array, ...]) -> Tap
         programs = [[], record(LOCAL) if takes_local_steps else []]
         programs += [record(COMMUNICATE + phase) for phase in range(len(system.layers.phases))]
         rows = np.array([np.broadcast_to(each, system.objective.term.dim) for each in names.diagonals], dtype=float)
-    except (TypeError, AttributeError, ValueError):
+    except TypeError, AttributeError, ValueError:
         raise InputError(NOT_LINEAR) from None
 
     if algorithm.faults and any(layer for layer, _ in names.channels):

@@ -80,7 +80,7 @@ class NeuralTerm:
         sampled._mode = "steady"
         return sampled
 
-    def alone(self, index: int) -> tuple[Self, "NeuralBatches"]:
+    def alone(self, index: int) -> tuple[Self, NeuralBatches]:
         one, shard = copy.copy(self), self.shards[index]
         one.first_row = int(self.counts[:index].sum())
         one.agents, one.shards, one.counts = 1, [shard], self.counts[index : index + 1]
