@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from lugt_mpi import run as running
 from lugt_mpi.base.arrays import Array
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Result", "Sweep", "load", "resume", "solve", "sweep"]
 
-Pair: TypeAlias = tuple[object, object]
-Data: TypeAlias = str | os.PathLike[str] | Pair | Sequence[Pair] | Callable[[int], Pair]
+type Pair = tuple[object, object]
+type Data = str | os.PathLike[str] | Pair | Sequence[Pair] | Callable[[int], Pair]
 
 
 def solve(

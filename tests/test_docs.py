@@ -71,7 +71,7 @@ def test_every_option_is_listed_and_also_explained():
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("running.md", [*RUN_FILES, *(each.name for each in fields(Record))]), ("stopping.md", get_args(Cause))],
+    [("running.md", [*RUN_FILES, *(each.name for each in fields(Record))]), ("stopping.md", get_args(Cause.__value__))],
 )
 def test_a_table_explains_all_that_a_run_can_write(page, names):
     first_cells = "".join(re.findall(r"^\|[^|]*", (PROJECT / "docs" / page).read_text(), re.MULTILINE))

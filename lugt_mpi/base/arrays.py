@@ -5,13 +5,13 @@ step-size search puts one candidate on each, so that all of them share every mes
 """
 
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any  # a NumPy array or a SciPy CSR array; most ranks never import SciPy
+type Array = NDArray[Any]
+type Matrix = Any  # a NumPy array or a SciPy CSR array; most ranks never import SciPy
 LONG_ROW = 1000
 
 

@@ -6,7 +6,7 @@ Both steppers put them together here. One supplies arrays, and the other symbols
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from lugt_mpi.graphs.gossip import Exchange, Gossip, Stage
 from lugt_mpi.methods import Grad, Mix, Wrapper
 from lugt_mpi.methods.wrappers import Memory, MixAll
 
-WhereMissed: TypeAlias = Callable[[Array, Array], Array]  # puts the first in the second, where a swap brought nothing
+type WhereMissed = Callable[[Array, Array], Array]  # puts the first in the second, where a swap brought nothing
 
 
 class Progress:

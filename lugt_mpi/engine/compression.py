@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from lugt_mpi.base.arrays import Array, Stream, uniform_rows
 from lugt_mpi.base.errors import UnsuitedError
@@ -12,7 +12,7 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.network.codecs import Codec, Dice
 
 # Sends each vector u over a layer, and gives Q(u) and W Q(u).
-CodedExchange: TypeAlias = Callable[[int, Sequence[Array]], Iterable[tuple[Array, Array]]]
+type CodedExchange = Callable[[int, Sequence[Array]], Iterable[tuple[Array, Array]]]
 
 
 class Compression(NamedTuple):

@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec, Self, TypeVar
+from typing import NamedTuple, Self
 
 from lugt_mpi.engine.figures import Tally
 from lugt_mpi.methods import AnyMethod
-
-Arguments = ParamSpec("Arguments")
-State = TypeVar("State")
 
 CUT = 0.1  # at each milestone, as in PyTorch's MultiStepLR
 
@@ -40,7 +37,7 @@ class FallingStep:
     def __init__(self, method: AnyMethod, decay: Decay | None, tally: Tally) -> None:
         self._method, self._first, self._decay, self._tally = method, method.step, decay, tally
 
-    def applied_to(self, step: Callable[Arguments, State]) -> Callable[Arguments, State]:
+    def applied_to[**Arguments, State](self, step: Callable[Arguments, State]) -> Callable[Arguments, State]:
         method, decay = self._method, self._decay
         if decay is None:
             return step

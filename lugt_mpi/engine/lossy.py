@@ -1,7 +1,7 @@
 """Lost messages and absent agents for any method: a wrapper around each exchange, and one around each step."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from lugt_mpi.engine.mixing import Mixer
 from lugt_mpi.engine.system import System
 from lugt_mpi.network.faults import Faults
 
-S = TypeVar("S", bound=NamedTuple)
 COUNTS = "faults"  # the owner of the memory that has them
 ROUNDS, SENT, LOST, ABSENCES = range(4)
 
@@ -99,7 +98,9 @@ class Lossy:
             (arcs,) = self._tracked[0].nonzero()
             self._subtract(tracker, arcs, self._tracked[1][arcs])
 
-    def without_the_absent(self, step: Callable[..., S], communicates: bool, comes_first: bool) -> Callable[..., S]:
+    def without_the_absent[S: NamedTuple](
+        self, step: Callable[..., S], communicates: bool, comes_first: bool
+    ) -> Callable[..., S]:
         """`step`, after which they are as they were. The communicating step `comes_first` in a round, or last."""
 
         if not self._faults.absent:

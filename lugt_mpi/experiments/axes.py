@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import fields
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from lugt_mpi.results.facts import DEFAULTS
 from lugt_mpi.results.inputs import names_a_file
 from lugt_mpi.results.record import Options
 
-Axes: TypeAlias = dict[str, list[object]]  # of one product. Each of a method's parameters has its own, after PARAM
-Objects: TypeAlias = dict[tuple[str, object], object]  # from Python, by the option and the text that stands for them
+type Axes = dict[str, list[object]]  # of one product. Each of a method's parameters has its own, after PARAM
+type Objects = dict[tuple[str, object], object]  # from Python, by the option and the text that stands for them
 
 CHECKS: dict[str, check.Check] = {each.name: each.metadata["parse"] for each in fields(Config)}
 MOST_CELLS = 100_000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Generic, NoReturn, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
@@ -11,8 +11,6 @@ from lugt_mpi.base.values import Check
 from lugt_mpi.methods.calls import Grad, Mix
 from lugt_mpi.methods.constants import Constants
 from lugt_mpi.methods.wrappers import Wrapper
-
-State = TypeVar("State")
 
 
 class Needs(Enum):
@@ -37,7 +35,7 @@ class Communicates(Enum):
 
 
 @dataclass(frozen=True)
-class Method(Generic[State]):
+class Method[State]:
     """A method's parameters. Its state is a named tuple of arrays and numbers, one of them the iterate `x`.
 
     The three functions must not change their arguments or keep anything outside the state.
@@ -82,7 +80,7 @@ class Method(Generic[State]):
         return None
 
 
-AnyMethod: TypeAlias = Method[Any]
+type AnyMethod = Method[Any]
 
 
 class _Alone:

@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 from lugt_mpi.base.arrays import Array
-
-M = TypeVar("M")
 
 
 class Constants(NamedTuple):
@@ -26,7 +24,7 @@ class Derived(float):
         return super().__new__(cls, math.nan)
 
 
-def derived(
+def derived[M](
     otherwise_in: tuple[float, float] | None = None,
 ) -> Callable[[Callable[[M, Constants], float | Array]], float]:
     """Declare a parameter by its formula. One that needs L or μ is searched in a range where those are not known."""

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.methods.calls import Grad
 
-Memory: TypeAlias = MutableMapping[str, Array]
-MixAll: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
+type Memory = MutableMapping[str, Array]
+type MixAll = Callable[[Sequence[Array]], Sequence[Array]]
 
 
 class Wrapper:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lugt_mpi.base.arrays import Array
 BLOCK = 128  # entries that share a scale. Among more, the largest would leave the typical one too few levels
 
 # Uniform numbers in the shape of the vectors: each sender's own, or if `shared` the ones that all agents know.
-Dice: TypeAlias = Callable[[bool], Array]
+type Dice = Callable[[bool], Array]
 
 
 class Codec(Protocol):

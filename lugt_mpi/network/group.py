@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.network.layout import Host, Layout
 
-T = TypeVar("T")
-V = TypeVar("V")
 Transfer = Callable[[], None]
 
 
@@ -93,25 +91,25 @@ class Group:
     def is_root(self) -> bool:
         return self.rank == 0
 
-    def from_root(self, make: Callable[[], T]) -> T:
+    def from_root[T](self, make: Callable[[], T]) -> T:
         """The root computes, while the others sleep, and all get the value."""
         value: T = _accept(self.broadcast(_attempt(make) if self.is_root else None))
         return value
 
-    def on_root(self, make: Callable[[], T]) -> T | None:
+    def on_root[T](self, make: Callable[[], T]) -> T | None:
         """The root computes and keeps the value."""
         kept: list[T] = []
         self.from_root(lambda: kept.append(make()))
         return kept[0] if kept else None
 
-    def on_each(self, make: Callable[[], T]) -> T:
+    def on_each[T](self, make: Callable[[], T]) -> T:
         """Every rank computes and keeps its own value."""
         value = _attempt(make)
         refusal = value if isinstance(value, Refusal) else None
         self.combine(refusal, lambda refusals: next(filter(None, refusals), None))
         return _accept(value)
 
-    def combine(self, value: V, merge: Callable[[list[V]], T]) -> T:
+    def combine[T, V](self, value: V, merge: Callable[[list[V]], T]) -> T:
         """The root merges a small value from each rank, and all get the result."""
         values = list(self.gather(value))
         return self.from_root(lambda: merge(values))
@@ -124,16 +122,16 @@ class Group:
     def broadcast(self, value: Any) -> Any:
         return value
 
-    def scatter(self, values: Iterable[T] | None) -> T:
+    def scatter[T](self, values: Iterable[T] | None) -> T:
         """The root hands out one value a rank. It holds one at a time, if `values` is a generator."""
         assert values is not None
         return next(iter(values))
 
-    def gather(self, value: T) -> Iterator[T]:
+    def gather[T](self, value: T) -> Iterator[T]:
         """Each rank's value in turn, on the root, which must read them all. Elsewhere, nothing."""
         return iter([value])
 
-    def stream(self, value: T) -> Iterator[T]:
+    def stream[T](self, value: T) -> Iterator[T]:
         """Like `gather`, but the ranks wait for their turn, so that large values cannot pile up on the root."""
         return iter([value])
 
@@ -181,7 +179,7 @@ class Group:
         """Free what MPI holds for this group."""
 
 
-def _attempt(make: Callable[[], T]) -> T | Refusal:
+def _attempt[T](make: Callable[[], T]) -> T | Refusal:
     try:
         return make()
     except InputError as error:
@@ -190,7 +188,7 @@ def _attempt(make: Callable[[], T]) -> T | Refusal:
         return Refusal(InputError, f"out of memory ({error}): use a smaller problem, or spread it over more hosts")
 
 
-def _accept(value: T | Refusal) -> T:
+def _accept[T](value: T | Refusal) -> T:
     if isinstance(value, Refusal):
         raise value.kind(value.message)
     return value

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from mpi4py import MPI
 from mpi4py.util import pkl5
@@ -16,7 +16,6 @@ from lugt_mpi.network.post import MpiPost
 from lugt_mpi.network.pulse import Pulse
 from lugt_mpi.network.waiting import Waiter, give_up
 
-T = TypeVar("T")
 STOP_SECONDS = 10.0
 FAN_OUT = 16  # ranks that one rank talks to at a time
 
@@ -46,7 +45,7 @@ class MpiGroup(Group):
             self._waiter.wait(_done(request), "the other ranks")
         return value
 
-    def scatter(self, values: Iterable[T] | None) -> T:
+    def scatter[T](self, values: Iterable[T] | None) -> T:
         if values is None:
             received: T = self._receive(0)
             return received
@@ -56,13 +55,13 @@ class MpiGroup(Group):
             self._waiter.wait(_done(self._objects.isend(value, rank)), f"rank {rank}")
         return own
 
-    def gather(self, value: T) -> Iterator[T]:
+    def gather[T](self, value: T) -> Iterator[T]:
         if self.is_root:
             return (self._receive(rank) if rank else value for rank in range(self.size))
         self._waiter.wait(_done(self._objects.isend(value, 0)), "rank 0")
         return iter(())
 
-    def stream(self, value: T) -> Iterator[T]:
+    def stream[T](self, value: T) -> Iterator[T]:
         if self.is_root:
             return self._in_turn(value)
         if self.rank > FAN_OUT:
@@ -154,7 +153,7 @@ class MpiGroup(Group):
         group._waiter.yields, group._waiter.meanwhile = self.layout.oversubscribed, pulse.attend
         return group
 
-    def _in_turn(self, value: T) -> Iterator[T]:
+    def _in_turn[T](self, value: T) -> Iterator[T]:
         for rank, received in enumerate(self.gather(value)):
             if rank and rank + FAN_OUT < self.size:
                 self._waiter.wait(_done(self._objects.isend(None, rank + FAN_OUT)), f"rank {rank + FAN_OUT}")

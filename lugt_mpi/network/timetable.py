@@ -5,7 +5,7 @@ however a run is cut into slices, and whichever way a slice is worked out.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Exchanged(NamedTuple):
     arrivals: Array  # on each of its links
 
 
-Recalled: TypeAlias = dict[tuple[float, int], tuple[int, float]]  # for a leg: the next state, and the time to it
+type Recalled = dict[tuple[float, int], tuple[int, float]]  # for a leg: the next state, and the time to it
 
 
 class Attendance(NamedTuple):

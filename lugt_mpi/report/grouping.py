@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from lugt_mpi.config import PYTHON_OBJECT
 from lugt_mpi.graphs.families import NAMES, RANDOM
@@ -24,7 +24,7 @@ class Trait(NamedTuple):
     number: int = 0  # from 1, where different things go by this one value
 
 
-Traits: TypeAlias = dict[str, Trait]
+type Traits = dict[str, Trait]
 
 
 def group_runs(runs: list[SavedRun]) -> list[Series]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from lugt_mpi.config import METHOD, Config
 from lugt_mpi.report.colours import method_colours, palette
@@ -11,7 +11,7 @@ from lugt_mpi.report.names import PARAMETER, method_name
 from lugt_mpi.report.series import Series
 from lugt_mpi.report.style import DASHES, Look
 
-Key: TypeAlias = tuple[int, ...]  # the places of a series' values, for some options
+type Key = tuple[int, ...]  # the places of a series' values, for some options
 
 # How a problem is attacked, in the order in which they get a colour. Any other option is a condition: it sets the
 # problem or the network, and settings compete only under the same conditions.

@@ -1,8 +1,8 @@
 """The folder that a run writes, and reading it back."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Json: TypeAlias = dict[str, Any]  # a JSON file's content
+type Json = dict[str, Any]  # a JSON file's content
 
 FORMAT_VERSION = 1
 

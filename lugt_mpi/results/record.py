@@ -1,12 +1,12 @@
 """result.json, as types. A field that a released version did not write has a default."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from lugt_mpi.graphs.facts import NetworkFacts, Node, Span
 from lugt_mpi.problems.facts import ProblemFacts
 
-Options: TypeAlias = dict[str, Any]  # as a command line, a file or a program gave them
+type Options = dict[str, Any]  # as a command line, a file or a program gave them
 Fingerprint = TypedDict(  # by the name that a message gives each input
     "Fingerprint",
     {
@@ -20,8 +20,8 @@ Fingerprint = TypedDict(  # by the name that a message gives each input
         "start": NotRequired[str | None],
     },
 )
-Finding: TypeAlias = Literal["found", "unbounded", "saddle", "unknown", "too dear", "not sought"]
-Cause: TypeAlias = Literal[
+type Finding = Literal["found", "unbounded", "saddle", "unknown", "too dear", "not sought"]
+type Cause = Literal[
     "noise",
     "bias",
     "naive loss",

@@ -1,14 +1,13 @@
 """Show a user's function each recorded x̄, as the round ends."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.engine.system import System
 
-Callback: TypeAlias = Callable[[Array, int], object]  # of x̄ and the round
+type Callback = Callable[[Array, int], object]  # of x̄ and the round
 
 
 class Watcher:

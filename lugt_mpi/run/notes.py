@@ -1,7 +1,7 @@
 """The part of a checkpoint that is not arrays."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from lugt_mpi.engine.loop import Position
 from lugt_mpi.engine.stopping import Trend
@@ -11,7 +11,7 @@ from lugt_mpi.tuning.race import SearchNotes
 from lugt_mpi.tuning.theory import Bound
 
 CHECKPOINT_FORMAT = 2
-Axis: TypeAlias = Literal["agents", "arcs", "shared"]  # what the first axis of an array runs over
+type Axis = Literal["agents", "arcs", "shared"]  # what the first axis of an array runs over
 
 
 @dataclass

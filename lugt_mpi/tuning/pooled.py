@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.network import Group
 from lugt_mpi.problems.objective import BuiltInTerm, Objective
 
-T = TypeVar("T")
 Question = Callable[..., Array]  # of a rank's objective, and of arrays that rank 0 sends
 NUMBERS_AT_ONCE = 1 << 21  # in the points of all a rank's agents, or in the scores of all its rows
 HEARTBEAT_SECONDS = 1.0  # well within any --timeout
@@ -88,7 +87,7 @@ class Pooled:
             self.mean(0, _nothing)
 
 
-def on_pooled(
+def on_pooled[T](
     group: Group, objective: Objective, agents: int, nature: Nature, work: Callable[[Pooled], T], budget: Budget
 ) -> T:
     """Rank 0 does the work while the others answer its questions, and all get the result."""

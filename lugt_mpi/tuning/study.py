@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -30,7 +29,6 @@ from lugt_mpi.tuning.reference import (
     minimiser_of,
 )
 
-T = TypeVar("T")
 WORTH_TRYING = 100  # with fewer gradients than this, no minimiser of more variables than this is confirmed
 
 
@@ -152,11 +150,11 @@ class Study:
     def nearest(self, x: Array) -> tuple[Finding, Solution | None]:
         return self._measure(lambda pooled: find_nearest(pooled, x), max(self._budget, FEWEST_GRADIENTS))
 
-    def on_pooled(self, work: Callable[[Pooled], T], budget: float = math.inf, as_felt: bool = False) -> T:
+    def on_pooled[T](self, work: Callable[[Pooled], T], budget: float = math.inf, as_felt: bool = False) -> T:
         objective = self._as_felt if as_felt else self._objective
         return on_pooled(self._group, objective, self._agents, self._nature, work, Budget(budget, self.listener))
 
-    def _measure(self, work: Callable[[Pooled], T], budget: float = math.inf, as_felt: bool = False) -> T:
+    def _measure[T](self, work: Callable[[Pooled], T], budget: float = math.inf, as_felt: bool = False) -> T:
         began = time.perf_counter()
         found = self.on_pooled(work, budget, as_felt)
         self.seconds += time.perf_counter() - began

@@ -3,7 +3,6 @@
 import ctypes
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -24,7 +23,7 @@ LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # a whole multip
 ROUNDER = 1.5 * 2**52  # adding it leaves a whole number in the lowest bits
 TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 
-Clock: TypeAlias = tuple[int, int, Array]  # the address of `clock_gettime`, which clock, and room for its answer
+type Clock = tuple[int, int, Array]  # the address of `clock_gettime`, which clock, and room for its answer
 Callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
 
 

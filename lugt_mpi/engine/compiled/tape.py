@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from numbers import Real
-from typing import NamedTuple, NoReturn, TypeAlias, TypeVar, cast
+from typing import NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -26,8 +26,7 @@ COMBINE, WEIGH, GRADIENT, PROX, PACK, SEND, MIX, UNPACK, RECALL, KEEP = range(10
 TERMS = 3  # in one pass over the vectors; few rules add more at a time
 NOT_LINEAR = "the method is not linear in its state and gradients"
 
-T = TypeVar("T")
-Coefficient: TypeAlias = float | Array  # a column, in a search
+type Coefficient = float | Array  # a column, in a search
 
 
 class Tape(NamedTuple):
@@ -199,7 +198,7 @@ class TracedMemory(NamedTuple):
         self.recorder.keep(memory_name(self.owner, key), x)
 
 
-def _place(known: list[T], item: T) -> int:
+def _place[T](known: list[T], item: T) -> int:
     if item not in known:
         known.append(item)
     return known.index(item)

@@ -1,12 +1,12 @@
 """The built-in problems' losses, with a module's outputs in place of the scores A x."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch.nn import functional
 
-Measure: TypeAlias = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # a batch's mean, from outputs and targets
+type Measure = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # a batch's mean, from outputs and targets
 
 
 class ModuleLoss(NamedTuple):
