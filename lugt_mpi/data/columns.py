@@ -112,7 +112,7 @@ def agree(surveys: list[Survey], options: ProblemOptions) -> Columns:
     found_encodings = encodings(columns, counts, next(iter(shapes.values()), ""), options.ignore_columns)
     width += sum(len(encoding.words) - 1 for encoding in found_encodings)
     classes = agree_on_classes([each.labels for each in surveys], str(options.problem), options.test_data is not None)
-    remarks = (*classes.remarks, *map(describe_encoding, columns, found_encodings))
+    remarks = (*classes.remarks, *map(describe_encoding, columns, found_encodings, strict=True))
     return Columns(width, first_index, any(each.sparse for each in surveys), found_encodings, classes, remarks)
 
 

@@ -139,7 +139,7 @@ def _own_rows(options: ProblemOptions, own: range) -> Holdings:
     else:
         sources = (_source_of(data, agent) for agent in own)
         train = [_read(source, options, f"agent {i}'s data") for i, source in zip(own, sources, strict=True)]
-        digest = sum(map(_digest, train, own))
+        digest = sum(map(_digest, train, own, strict=True))
     pairs = [_split(rows, options, agent) for rows, agent in zip(train, own, strict=True)]
     train, test = [rows for rows, _ in pairs], [held for _, held in pairs if held]
     return Holdings(train, np.array([rows.size for rows in train]), test, digest)

@@ -73,7 +73,7 @@ class CodedMixer:
         rows, call = self._mixer.rows_of(layer, vectors), self._progress.next_call("codec")
         flat = [u.reshape(*u.shape[:2], -1) if u.ndim > 1 else u[:, None, None] for u in vectors]
         dice = [self._dice(rows, call, slot, u.shape[-1]) for slot, u in enumerate(flat)]
-        heard = self._mixer.carry(layer, list(map(self._codec.encode, flat, dice)))
+        heard = self._mixer.carry(layer, list(map(self._codec.encode, flat, dice, strict=True)))
         for slot, u in enumerate(vectors):
             decoded = self._codec.decode(heard[slot], flat[slot].shape[-1], dice[slot]).astype(u.dtype, copy=False)
             yield decoded[: len(u)].reshape(u.shape), self._mixer.weigh(layer, slot, decoded).reshape(u.shape)

@@ -147,7 +147,7 @@ class Order:
 
         stepping = steps[:, own]
         each = zip(np.any(sends, axis=1).ravel().tolist(), np.all(stepping, axis=1).ravel().tolist(), strict=True)
-        spans = (map(slice, ends, ends[1:]) for ends in (post_bounds, bounds, arc_bounds.tolist()))
+        spans = (map(slice, ends, ends[1:], strict=False) for ends in (post_bounds, bounds, arc_bounds.tolist()))
         for wave, ((anyone_sends, all_step), posted, who, heard) in enumerate(zip(each, *spans, strict=True)):
             yield Wave(
                 anyone_sends,

@@ -54,7 +54,7 @@ class Table(NamedTuple):
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         formats = [f"{'<' if text else '>'}{width}" for text, width in zip(self._is_text(), widths, strict=True)]
-        return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
+        return ["  ".join(map(format, row, formats, strict=True)).rstrip() for row in cells]
 
     def _cells(self) -> list[list[str]]:
         return [self.header, *([_shown(cell) for cell in row] for row in self.rows)]
