@@ -18,6 +18,10 @@ from lugt_mpi.methods import AnyMethod
 from lugt_mpi.network import Group, connect
 from lugt_mpi.problems.own import AgentObjective
 from lugt_mpi.run.callback import Callback
+lazy from lugt_mpi.experiments.option_files import over_file
+lazy from lugt_mpi.experiments.plan import holds_sweep
+lazy from lugt_mpi.experiments.runs_table import table_of
+lazy from lugt_mpi.experiments.sweep import resume_sweep, start_sweep
 
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
@@ -79,9 +83,6 @@ def sweep(
     ranks_per_run: run cells side by side, on this many ranks each.
     out: the sweep's folder, where finished cells are kept and a further call goes on. By default nothing is kept.
     """
-    from lugt_mpi.experiments.option_files import over_file
-    from lugt_mpi.experiments.sweep import start_sweep
-
     if "callback" in options:
         raise InputError("a sweep takes no callback: call solve for the runs that need one")
     options |= {name: value for name, value in {"data": data, "out": out}.items() if value is not None}
@@ -99,9 +100,6 @@ def resume(
     folder: str | os.PathLike[str], *, comm: Any = None, callback: Callback | None = None, **options: object
 ) -> Result | Sweep:
     """Continue an interrupted run or sweep. Pass again whatever `solve` got as an object, such as data=(A, b)."""
-    from lugt_mpi.experiments.plan import holds_sweep
-    from lugt_mpi.experiments.sweep import resume_sweep
-
     with _session(comm, callback) as session:
         if session.group.from_root(lambda: holds_sweep(Path(folder))):
             if session.callback:
@@ -116,17 +114,12 @@ def resume(
 
 def load(folder: str | os.PathLike[str]) -> Result | Sweep:
     """Read a saved run or sweep. This needs no MPI."""
-    from lugt_mpi.experiments.plan import holds_sweep
-    from lugt_mpi.experiments.runs_table import table_of
-
     path = Path(folder)
     return Sweep(table_of(path), path) if holds_sweep(path) else read_result(path)
 
 
 def _sweep_of(outcome: Outcome, group: Group, is_kept: bool) -> Sweep:
     def read() -> Sweep:
-        from lugt_mpi.experiments.runs_table import table_of
-
         return Sweep(table_of(outcome.folder, outcome.plan.cells), outcome.folder, is_kept)
 
     return group.from_root(read)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
+lazy from difflib import get_close_matches
 
 from lugt_mpi.base import values as check
 from lugt_mpi.base.errors import InputError, UnsuitedError
@@ -238,8 +239,6 @@ class Config:
     def of(cls, options: Mapping[str, Any]) -> Config:
         names = [each.name for each in fields(cls)]
         for name in options.keys() - names:
-            from difflib import get_close_matches
-
             near = get_close_matches(name, names, n=1)
             raise InputError(f"unknown option {name!r}" + (f": did you mean {near[0]!r}?" if near else ""))
         for name, value in options.items():

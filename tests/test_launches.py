@@ -69,6 +69,16 @@ def test_a_suite_that_runs_on_ranks(suite):
     assert "skipped" not in printed
 
 
+def test_only_rank_0_loads_the_dear_libraries(here):
+    program = "import sys; from lugt_mpi.cli import main; main(); from mpi4py.MPI import COMM_WORLD; "
+    program += "open(f'rank{COMM_WORLD.rank}', 'w').write(' '.join(sys.modules))"
+    launch([*mpirun(2), sys.executable, "-c", program])
+    dear = {"matplotlib", "msgspec", "networkx", "numba", "orjson", "pandas", "scipy", "torch"}
+    first, second = (dear.intersection((here / f"rank{rank}").read_text().split()) for rank in (0, 1))
+    assert "networkx" in first
+    assert second == set()
+
+
 def test_the_main_job_on_25_ranks(here):
     printed = launch([*mpirun(25), *PRODUCT], 300).stdout
     (folder,) = here.glob("runs/*")

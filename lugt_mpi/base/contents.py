@@ -15,6 +15,9 @@ from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+lazy import chardet
+lazy from scipy import sparse
+lazy from scipy.io import matlab
 
 from lugt_mpi.base.arrays import Matrix
 from lugt_mpi.base.errors import InputError
@@ -101,8 +104,6 @@ def _unpacked(path: str, file: io.BufferedReader) -> IO[bytes] | io.BufferedIOBa
 
 def text_of(content: bytes, path: str) -> str:
     """With \\n at the end of each line."""
-    import chardet
-
     for signature, kind in SIGNATURES.items():
         if re.match(signature, content, re.DOTALL):
             raise not_read(path, kind)
@@ -141,8 +142,6 @@ def open_arrays(path: str) -> Iterator[Mapping[str, Matrix]]:
         else:
             with np.lib.npyio.NpzFile(file) as arrays:
                 if {"format", "shape", "data"} <= set(arrays):
-                    from scipy import sparse
-
                     file.seek(0)
                     yield {"matrix": sparse.load_npz(file)}
                 else:
@@ -164,8 +163,6 @@ def _without_pickles(path: str) -> Iterator[None]:
 
 
 def _matlab_arrays(file: IO[bytes], path: str) -> dict[str, Matrix]:
-    from scipy.io import matlab
-
     with reading(path, "a MATLAB file", matlab.MatReadError, TypeError, IndexError):
         if matlab.matfile_version(file)[0] == 2:
             raise InputError(f"{path} is a MATLAB -v7.3 file, and that format is not read: save it with -v7")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+lazy import shutil
 
 from lugt_mpi.base.errors import InputError
 
@@ -42,8 +43,6 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
             try:
                 partial.replace(path)
             except FileNotFoundError:  # or during this very write
-                import shutil
-
                 file.seek(0)
                 with atomic(path) as again:
                     shutil.copyfileobj(file, again)

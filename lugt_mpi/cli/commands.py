@@ -13,6 +13,19 @@ from lugt_mpi.results import RUN_FILES, RUNS
 from lugt_mpi.results.record import Options, Record
 from lugt_mpi.run import Observer, Session, resume, run
 from lugt_mpi.tuning.race import SearchInterrupted
+lazy from lugt_mpi.cli import parser
+lazy from lugt_mpi.experiments.advice import advise
+lazy from lugt_mpi.experiments.inspection import inspect
+lazy from lugt_mpi.experiments.paper import write_paper
+lazy from lugt_mpi.experiments.plan import holds_sweep
+lazy from lugt_mpi.experiments.sweep import refusals, resume_sweep, start_paper, start_sweep
+lazy from lugt_mpi.report.contents import write_report
+lazy from lugt_mpi.report.grouping import group_runs
+lazy from lugt_mpi.report.options import ReportOptions
+lazy from lugt_mpi.report.view import View
+lazy from lugt_mpi.results.folder import Folder
+lazy from lugt_mpi.results.inputs import require_not_inputs
+lazy from lugt_mpi.results.saved import find_runs
 
 if TYPE_CHECKING:
     from lugt_mpi.experiments.sweep import Outcome
@@ -23,8 +36,6 @@ EXIT_CODES = {"converged": SUCCESS, "max-rounds": SUCCESS, "diverged": DIVERGED,
 
 def dispatch(arguments: list[str], group: Group, interrupts: Interrupts) -> int:
     def parse() -> tuple[str, Options] | None:
-        from lugt_mpi.cli import parser
-
         return parser.parse(arguments)
 
     if (parsed := group.from_root(parse)) is None:
@@ -41,8 +52,6 @@ def dispatch(arguments: list[str], group: Group, interrupts: Interrupts) -> int:
 
 
 def _spare_config(config_file: str, options: Options) -> None:
-    from lugt_mpi.results.inputs import require_not_inputs
-
     if out := options.get("out"):
         require_not_inputs([Path(str(out), name) for name in RUN_FILES], [{"config": config_file}])
 
@@ -56,33 +65,23 @@ def _exit_code(record: Record) -> int:
 
 
 def _resume(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.plan import holds_sweep
-
     folder = Path(options.pop("folder"))
     if not session.group.from_root(lambda: holds_sweep(folder)):
         for name in sorted(options.keys() & {"shard", "ranks_per_run"}):
             raise InputError(f"{flag_of(name)} is for a sweep, and {folder} holds none: drop it")
         return _exit_code(resume(folder, session, options))
-    from lugt_mpi.experiments.sweep import resume_sweep
-
     return _conclude(resume_sweep(folder, options, session), options, session)
 
 
 def _sweep(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.sweep import start_sweep
-
     return _conclude(start_sweep(options, session), options, session)
 
 
 def _paper(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.sweep import start_paper
-
     return _conclude(start_paper(options, session), options, session)
 
 
 def _conclude(outcome: Outcome, options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.paper import write_paper
-
     plan, folder, shard, done, interrupted = outcome
     quoted = shlex.quote(str(folder))
     if interrupted:
@@ -101,14 +100,6 @@ def _conclude(outcome: Outcome, options: Options, session: Session) -> int:
 
 def _report(options: Options, session: Session) -> int:
     def write() -> None:
-        from lugt_mpi.experiments.sweep import refusals
-        from lugt_mpi.report.contents import write_report
-        from lugt_mpi.report.grouping import group_runs
-        from lugt_mpi.report.options import ReportOptions
-        from lugt_mpi.report.view import View
-        from lugt_mpi.results.folder import Folder
-        from lugt_mpi.results.saved import find_runs
-
         view = View(group_runs(find_runs(options["folders"])), ReportOptions.among(options))
         first = Path(options["folders"][0])
         folder = Folder(options.get("out") or (first.parent if first.is_file() else first) / "report")
@@ -122,15 +113,11 @@ def _report(options: Options, session: Session) -> int:
 
 
 def _inspect(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.inspection import inspect
-
     inspect(Config.of(options), session)
     return SUCCESS
 
 
 def _advise(options: Options, session: Session) -> int:
-    from lugt_mpi.experiments.advice import advise
-
     try:
         advise(options, session)
     except SearchInterrupted:

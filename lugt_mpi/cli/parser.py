@@ -9,6 +9,8 @@ from lugt_mpi.base.errors import InputError, unknown
 from lugt_mpi.config import JOB, LAUNCH_OPTIONS, STOPPING, TIME, Config, flag_of
 from lugt_mpi.experiments.axes import CHECKS, parameters_in, values_in
 from lugt_mpi.experiments.option_files import PLURALS, over_file
+lazy from lugt_mpi.cli.mistakes import cure_for
+lazy from lugt_mpi.report.options import add_report_options
 
 COMMANDS = {
     "run": "one optimization (the default)",
@@ -58,8 +60,6 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]] | None:
     except SystemExit:
         return None
     if rest:
-        from lugt_mpi.cli.mistakes import cure_for
-
         flags = {each: _parser(each)._option_string_actions for each in COMMANDS}
         raise InputError(f"{command} does not take {rest[0]}: {cure_for(rest[0], command, flags)}")
     options = vars(parsed)
@@ -102,8 +102,6 @@ def _parser(command: str) -> Parser:
     )
     parser.add_argument("--version", action="version", version=f"lugt-mpi {__version__}")
     if command == "report":
-        from lugt_mpi.report.options import add_report_options
-
         add_report_options(parser)
         parser.add_argument("folders", nargs="+", metavar="DIR", help="folders of runs or sweeps")
         parser.add_argument("--out", metavar="DIR", help="where to write (default: report/ in the first folder)")

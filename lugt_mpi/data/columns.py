@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from lugt_mpi.base.arrays import Array, is_sparse
 from lugt_mpi.base.cells import folded
@@ -55,8 +56,6 @@ class Columns(NamedTuple):
                 pieces[column.place] = encoding.expand(column, features[:, column.place])
             features = np.hstack(pieces)
         if rows.indexed or self.sparse:
-            from scipy import sparse
-
             features, shift = sparse.csr_array(features), self.first_index if rows.indexed else 0
             parts = features.data, features.indices - shift, features.indptr
             features = sparse.csr_array(parts, shape=(rows.size, self.width))

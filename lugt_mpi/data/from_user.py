@@ -20,6 +20,8 @@ from lugt_mpi.problems.examination import Examination, Traits
 from lugt_mpi.problems.facts import Origin
 from lugt_mpi.problems.metrics import OwnMetrics, Weighted, metrics_of
 from lugt_mpi.problems.own import AgentObjective, OwnBatches, OwnObjective
+lazy from lugt_mpi.data.prepared import prepare_rows
+lazy from lugt_mpi.data.sources import fetch
 
 if TYPE_CHECKING:
     from lugt_mpi.data.prepared import Prepared
@@ -84,9 +86,6 @@ def _factory(options: ProblemOptions) -> Factory:
 
 def _rows(options: ProblemOptions, group: Group, agents: int, own: range) -> Prepared:
     """Only labels that are words are taken for classes."""
-    from lugt_mpi.data.prepared import prepare_rows
-    from lugt_mpi.data.sources import fetch
-
     held = fetch(options._replace(problem="least-squares"), group, agents, own)
     words = group.anyone(any(part.targets.dtype.kind == "U" for part in held.train))
     return prepare_rows(held, options._replace(problem="softmax" if words else "least-squares"), group)

@@ -19,6 +19,9 @@ from lugt_mpi.problems.formulas import LOSSES, REGULARIZERS
 from lugt_mpi.problems.module_term import ModuleTerm
 from lugt_mpi.problems.objective import BuiltInTerm, Objective
 from lugt_mpi.problems.quadratic import Quadratic, gram_is_cheaper
+lazy from lugt_mpi.data.from_model import from_model
+lazy from lugt_mpi.data.from_rows import from_rows
+lazy from lugt_mpi.data.from_user import from_user
 
 
 class Problem(NamedTuple):
@@ -46,22 +49,15 @@ def load_problem(options: ProblemOptions, group: Group, agents: int, own: range)
 
 
 def _parts(options: ProblemOptions, group: Group, agents: int, own: range) -> Parts:
-    """Each kind imports its own code, because every rank pays for every import."""
     if options.model is not None:
         group.on_each(lambda: from_extra("torch", "torch", "--model"))
-        from lugt_mpi.data.from_model import from_model
-
         return from_model(options, group, agents, own)
     if options.is_own:
-        from lugt_mpi.data.from_user import from_user
-
         return from_user(options, group, agents, own)
     samples, dim = options.samples, options.dim
     as_generated = options.data is None and options.test_data is None and options.partition == "iid"
     changed = options.intercept or options.standardize or options.test_fraction or options.batch_size
     if options.problem != "least-squares" or not as_generated or changed or not gram_is_cheaper(dim, samples * dim):
-        from lugt_mpi.data.from_rows import from_rows
-
         return from_rows(options, group, agents, own)
     # The paper's problem. Each agent's rows are dropped as soon as they have given AᵀA, so that many agents fit.
     require_memory_for(group, samples * dim + len(own) * dim * (dim + STATE_COPIES))

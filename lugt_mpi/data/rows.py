@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import sparse
 
 from lugt_mpi.base.arrays import Array, Matrix, is_sparse
 from lugt_mpi.base.errors import InputError
@@ -43,8 +44,6 @@ def checked_rows(features: Matrix, labels: ArrayLike, source: str, names: tuple[
     """Rows from arrays that a user gave."""
     a, b = names
     if is_sparse(features):
-        from scipy import sparse
-
         features = sparse.csr_array(features)
     with reading(source, "a pair of arrays"):
         features, targets = features if is_sparse(features) else np.asarray(features), np.asarray(labels)
@@ -89,8 +88,6 @@ def stack(parts: Sequence[Rows]) -> Rows:
     features = [part.features for part in parts]
     targets = np.concatenate([part.targets for part in parts])
     if any(map(is_sparse, features)):
-        from scipy import sparse
-
         joined = sparse.vstack([sparse.csr_array(each) for each in features], format="csr")
         return parts[0]._replace(features=joined, targets=targets)
     return parts[0]._replace(features=np.concatenate(features), targets=targets)

@@ -1,6 +1,7 @@
 """Standardize the features over all agents, and add the intercept."""
 
 import numpy as np
+lazy from scipy import sparse
 
 from lugt_mpi.base.arrays import Array, Matrix, is_sparse
 from lugt_mpi.network import Group
@@ -40,8 +41,6 @@ def transform(features: Matrix, standard: tuple[Array, Array] | None, intercept:
     if not is_sparse(features):
         features = (features - standard[0]) / standard[1] if standard else features
         return np.hstack([features, ones]) if intercept else features
-    from scipy import sparse
-
     if standard:
         scaled = features.data / standard[1][features.indices]
         features = sparse.csr_array((scaled, features.indices, features.indptr), shape=features.shape)

@@ -18,6 +18,9 @@ from lugt_mpi.data.options import ProblemOptions
 from lugt_mpi.data.partition import hold_out, partition
 from lugt_mpi.data.rows import Rows, checked_rows
 from lugt_mpi.network import Group
+lazy from lugt_mpi.data.classes import spelled_alike
+lazy from lugt_mpi.data.readers.any_file import read_rows
+lazy from lugt_mpi.data.readers.table import TableOptions
 
 
 class Holdings(NamedTuple):
@@ -89,10 +92,6 @@ def _is_table(features: Matrix) -> bool:
 
 def _read(source: object, options: ProblemOptions, name: str) -> Rows:
     # A run on generated data does without the readers.
-    from lugt_mpi.data.classes import spelled_alike
-    from lugt_mpi.data.readers.any_file import read_rows
-    from lugt_mpi.data.readers.table import TableOptions
-
     if isinstance(source, str | os.PathLike):
         table = TableOptions(
             label_column=options.label_column,

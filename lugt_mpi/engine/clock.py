@@ -17,6 +17,7 @@ from lugt_mpi.engine.stepper import ArrayStepper
 from lugt_mpi.graphs.links import Scenario
 from lugt_mpi.network.emulation import Emulation
 from lugt_mpi.network.timetable import READING, TICKS, Exchanged, Legs, Message, Timetable
+lazy from lugt_mpi.engine.compiled.timetable import Player
 
 STATE, STEPS, COUNTS = "clock_state", "clock_steps", "clock_counts"
 
@@ -54,8 +55,6 @@ class Clock:
         """Before each slice, and off the real clock: the steps may have been compiled since the last."""
         if self._stepper.compiled_from is None or self._play_legs is not Timetable.play:
             return
-        from lugt_mpi.engine.compiled.timetable import Player
-
         self._play_legs = Player(self.timetable, self._log.messages)
         if not self._timed_compiled and self.scenario.gradient_seconds is None:
             self.timetable.work(self.pending)

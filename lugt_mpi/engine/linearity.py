@@ -12,14 +12,13 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.methods import METHODS
 from lugt_mpi.methods.parameters import Range, middles
 from lugt_mpi.network.wires import Wires
+lazy from lugt_mpi.engine.compiled.tape import trace
 
 
 def is_linear(system: System, recipe: Recipe, ranges: Mapping[str, Range]) -> bool:
     """It is if it has a tape. All ranks ask together."""
     if recipe.method in METHODS.values():
         return True
-    from lugt_mpi.engine.compiled.tape import trace
-
     system = replace(system, objective=replace(system.objective, proximal=None))
     plain = Recipe(recipe.method, recipe.local_steps, recipe.constants, recipe.known)
     algorithm = plain.algorithm(system, {STEP: 1.0, **middles(ranges)})

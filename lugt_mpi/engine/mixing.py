@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
+lazy from scipy import sparse
 
 from lugt_mpi.base.arrays import Array, Matrix
 from lugt_mpi.base.errors import InputError
@@ -98,8 +99,6 @@ class Mixer:
 def _matrix(share: Share, weights: Array) -> Matrix:
     shape = share.own_rows, share.stack_rows
     if shape[0] * shape[1] > max(DENSE_ENTRIES, 4 * len(weights)):
-        from scipy import sparse
-
         return sparse.csr_array((weights, share.columns, share.starts), shape=shape)
     matrix = np.zeros(shape, weights.dtype)
     matrix[np.repeat(np.arange(share.own_rows), np.diff(share.starts)), share.columns] = weights

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+lazy import orjson
 
 from lugt_mpi.base.files import atomic
 from lugt_mpi.engine.clock import Clock
@@ -50,8 +51,6 @@ def spans_of(wires: Wires, monitor_spans: list[list[float]], began: float) -> li
 
 def write_timeline(path: Path, rows: Iterable[tuple[str, list[tuple[str, float, float]]]]) -> None:
     """One named row at a time."""
-    import orjson
-
     with atomic(path) as file:
         for row, (title, spans) in enumerate(rows):
             place = {"pid": row + 1, "tid": row + 1}

@@ -19,6 +19,7 @@ from lugt_mpi.run import Session, choice
 from lugt_mpi.run.hosts import BareHost
 from lugt_mpi.run.setting import Setting
 from lugt_mpi.run.start import taken
+lazy from lugt_mpi.report.advice import write_advice
 
 ANYWHERE = Choice("push-pull", "single", 1)  # runs on the graphs that LU-GT cannot
 PATIENCE = 4  # times its forecast, after which a run has failed
@@ -42,8 +43,6 @@ def advise(options: Options, session: Session) -> None:
             _play(contest, turn, menu, session, jit)
 
         def present() -> None:
-            from lugt_mpi.report.advice import write_advice
-
             clock = "measured" if measured else "emulated" if config.emulated else "simulated"
             session.say(*write_advice(_advice(contest, menu, session, link, clock), folder, not config.no_plot))
 

@@ -19,6 +19,7 @@ from lugt_mpi.methods.parameters import declared
 from lugt_mpi.results.facts import DEFAULTS
 from lugt_mpi.results.record import Options
 from lugt_mpi.run.preparation import DEFAULT_LOCAL_STEPS, default_agents
+lazy from lugt_mpi.graphs.topology import is_family, parts_of, require_known
 
 NAMED_BY = ("seed", "topology", "method", "gossip", "local_steps", "step_size")
 
@@ -91,8 +92,6 @@ def describe(cell: Options, varied: list[str]) -> str:
 
 def _product(axes: Axes, objects: Objects, ranks: int) -> Iterator[Options]:
     """A method runs once for all the values of local steps, or of a parameter, that it does not have."""
-    from lugt_mpi.graphs.topology import is_family, parts_of, require_known
-
     for topology in axes.get("topology", []):
         require_known(with_objects({"topology": topology}, objects)["topology"])
     methods = {name: _method(name, objects) for name in axes.get("method", [None])}

@@ -5,11 +5,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+lazy import msgspec
+lazy from matplotlib import pyplot
+
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError, from_data_extra
 from lugt_mpi.engine.figures import Work
 from lugt_mpi.results import CELLS, HISTORY, RESULT, SOLUTION, WEIGHTS, Json
 from lugt_mpi.results.record import Record
+lazy from lugt_mpi.experiments.runs_table import NUMBERS
+lazy from lugt_mpi.report.convergence import plot_convergence
+lazy from lugt_mpi.report.notebook import run_html, sweep_html
+lazy from lugt_mpi.results.formats import read_json
+lazy from lugt_mpi.results.history import read_history
+lazy from lugt_mpi.results.saved import SavedRun
+lazy from lugt_mpi.results.weights import read_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,8 +48,6 @@ class Result:
 
     def load_into(self, module: Module) -> Module:
         """Give a module of the kind that was trained x̄, the frozen parameters and the buffers. Returns the module."""
-        from lugt_mpi.results.weights import read_weights
-
         if self.weights is None:
             raise InputError("this run has trained no module: only a run with model= that has begun its rounds has")
         module.load_state_dict(read_weights(self.weights))
@@ -47,24 +55,16 @@ class Result:
 
     def plot(self, axes: Axes | None = None) -> Axes:
         """Stationarity and consensus error against rounds."""
-        from lugt_mpi.report.convergence import plot_convergence
-
         if axes is None:
-            from matplotlib import pyplot
-
             _, axes = pyplot.subplots()
         plot_convergence(self.history, self._typed_record, axes)
         return axes
 
     def _repr_html_(self) -> str:
-        from lugt_mpi.report.notebook import run_html
-
         return run_html(self._typed_record, self.history)
 
     @property
     def _typed_record(self) -> Record:
-        import msgspec
-
         return msgspec.convert(self.record, Record)
 
 
@@ -90,8 +90,6 @@ class Sweep:
 
     def table(self) -> DataFrame:
         """runs.csv: a row for each run, with the options that vary, its status and its costs."""
-        from lugt_mpi.experiments.runs_table import NUMBERS
-
         pandas = from_data_extra("pandas", "table()")
         frame = pandas.DataFrame(self._table.rows, columns=self._table.columns)
         return frame.astype({name: float for name in NUMBERS if frame[name].dtype == object})
@@ -103,16 +101,10 @@ class Sweep:
         return f"Sweep(runs={len(self)}, varied={self._table.varied}, finished={self.finished}, folder={self.folder!r})"
 
     def _repr_html_(self) -> str:
-        from lugt_mpi.report.notebook import sweep_html
-
         return sweep_html(*self._table)
 
 
 def read_result(folder: Path) -> Result:
-    from lugt_mpi.results.formats import read_json
-    from lugt_mpi.results.history import read_history
-    from lugt_mpi.results.saved import SavedRun
-
     saved = SavedRun(folder)
     record, history = saved.record, read_history(saved.folder / HISTORY)
     counts = set(Work._fields) - {"passes", "seconds"}

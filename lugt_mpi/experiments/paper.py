@@ -2,14 +2,20 @@
 
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lugt_mpi.config import Config
 from lugt_mpi.results.record import Options
-
-if TYPE_CHECKING:
-    from lugt_mpi.report.page import Page
-    from lugt_mpi.report.view import View
+lazy from lugt_mpi.report.contents import add_graphs, add_times
+lazy from lugt_mpi.report.figures import curves_figure
+lazy from lugt_mpi.report.files import require_room
+lazy from lugt_mpi.report.findings import caveats
+lazy from lugt_mpi.report.grouping import group_runs
+lazy from lugt_mpi.report.options import ReportOptions
+lazy from lugt_mpi.report.page import Page
+lazy from lugt_mpi.report.quantities import COSTS, METRICS
+lazy from lugt_mpi.report.tables import Table
+lazy from lugt_mpi.report.view import View
+lazy from lugt_mpi.results.saved import SavedRun
 
 AGENTS = 25
 TOLERANCE = 1e-16
@@ -35,8 +41,6 @@ def paper_cells(options: Options) -> list[Options]:
 
 def require_room_for_paper(folder: Path, draw: bool) -> None:
     """Asked before the cells are computed, so that a refusal costs no time."""
-    from lugt_mpi.report.files import require_room
-
     tables, figures = ["table1", *["time"] * draw], FIGURES * draw
     names = [*product(tables, ("csv", "tex")), *product(figures, ("png", "pdf"))]
     require_room(folder, [*map(".".join, names), *(f"{name}-data.csv" for name in figures)])
@@ -44,15 +48,6 @@ def require_room_for_paper(folder: Path, draw: bool) -> None:
 
 def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
     """Write the table, the figures and the page, and return what to print."""
-    from lugt_mpi.report.contents import add_graphs, add_times
-    from lugt_mpi.report.findings import caveats
-    from lugt_mpi.report.grouping import group_runs
-    from lugt_mpi.report.options import ReportOptions
-    from lugt_mpi.report.page import Page
-    from lugt_mpi.report.tables import Table
-    from lugt_mpi.report.view import View
-    from lugt_mpi.results.saved import SavedRun
-
     runs = [SavedRun(cell) for cell in cells]
     pairs = [(published.facts, found.facts) for published, found in zip(runs[::2], runs[1::2], strict=True)]
     rows: list[list[object]] = [
@@ -96,9 +91,6 @@ def write_paper(folder: Path, cells: list[Path], draw: bool) -> list[str]:
 
 
 def _figure(page: Page, name: str, title: str, view: View, cost: str, about: str = "") -> None:
-    from lugt_mpi.report.figures import curves_figure
-    from lugt_mpi.report.quantities import COSTS, METRICS
-
     page.section(title, about)
     page.chart(name, curves_figure(view, METRICS["stationarity"], COSTS[cost]), title)
 

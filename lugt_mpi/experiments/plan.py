@@ -10,6 +10,8 @@ from lugt_mpi.experiments.cells import cell_name, digest, set_options
 from lugt_mpi.results import CELLS, FORMAT_VERSION, HISTORY, OUTDATED, RUNS, SWEEP
 from lugt_mpi.results.facts import DEFAULTS
 from lugt_mpi.results.record import Options
+lazy from lugt_mpi.results.formats import read_json, write_json
+lazy from lugt_mpi.results.ownership import is_foreign
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,11 @@ def folder_of(cell: Options, folder: Path) -> Path:
 
 
 def holds_sweep(folder: Path) -> bool:
-    from lugt_mpi.results.ownership import is_foreign
-
     # A user's sweep.json may lie beside a run. With no run there, reading it says what is wrong with it.
     return (folder / SWEEP).exists() and not (is_foreign(folder / SWEEP) and (folder / HISTORY).exists())
 
 
 def read_plan(folder: Path) -> Plan:
-    from lugt_mpi.results.formats import read_json
-
     plan = read_json(folder / SWEEP)
     cells = plan.get("cells")
     if not ("kind" in plan and isinstance(cells, list) and cells and all(isinstance(cell, dict) for cell in cells)):
@@ -64,8 +62,6 @@ def lodge(plan: Plan, folder: Path) -> list[Options]:
 
 
 def write_plan(plan: Plan, folder: Path) -> None:
-    from lugt_mpi.results.formats import write_json
-
     about = {"format_version": FORMAT_VERSION, "kind": plan.kind, "ranks_per_run": plan.ranks_per_run}
     write_json(folder / SWEEP, about | {"cells": list(map(set_options, plan.cells))})
 

@@ -21,6 +21,10 @@ from lugt_mpi.results import CHECKPOINT, REFUSED, RESULT, RUN_FILES, RUNS, SWEEP
 from lugt_mpi.results.record import Options
 from lugt_mpi.run import Session
 from lugt_mpi.run.start import taken
+lazy from lugt_mpi.experiments.runs_table import require_room_for_table, write_table
+lazy from lugt_mpi.results.formats import read_json
+lazy from lugt_mpi.results.inputs import require_not_inputs
+lazy from lugt_mpi.results.ownership import is_own, require_own
 
 __all__ = ["Outcome", "refusals", "resume_sweep", "start_paper", "start_sweep"]
 
@@ -65,8 +69,6 @@ def resume_sweep(folder: Path, options: Options, session: Session) -> Outcome:
 
 
 def refusals(folders: Sequence[str | Path]) -> list[str]:
-    from lugt_mpi.results.formats import read_json
-
     return sorted({read_json(path)["reason"] for folder in folders for path in Path(folder).rglob(REFUSED)})
 
 
@@ -108,18 +110,12 @@ def _has_lost(work: Work, progress: Progress) -> bool:
 
 
 def _write_table(work: Work) -> None:
-    from lugt_mpi.experiments.runs_table import write_table
-
     if not (work.folder / SWEEP).exists():
         write_plan(work.plan, work.folder)
     write_table(work.folder, among_shards=work.shard[1] > 1)
 
 
 def _require_room(plan: Plan, folder: Path, launch: Options, config_file: str | None) -> None:
-    from lugt_mpi.experiments.runs_table import require_room_for_table
-    from lugt_mpi.results.inputs import require_not_inputs
-    from lugt_mpi.results.ownership import is_own, require_own
-
     if is_own(folder / RESULT) or is_own(folder / CHECKPOINT):
         raise InputError(f"{folder} holds a single run: choose another --out")
     require_own([folder / SWEEP])

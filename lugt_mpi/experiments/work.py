@@ -23,6 +23,8 @@ from lugt_mpi.run.fingerprint import fingerprint, require_same_inputs
 from lugt_mpi.run.preparation import prepare
 from lugt_mpi.run.session import Shared
 from lugt_mpi.run.start import finished_result
+lazy from lugt_mpi.results.formats import write_json
+lazy from lugt_mpi.results.ownership import require_own
 
 HALT_CHECK_SECONDS = 0.2  # between two looks at the disk for another team's request to stop
 NO_PART_OF_THE_PROBLEM = ("method", "param", "gossip", "local_steps", "step_size", "eta", "alpha", "name")
@@ -172,9 +174,6 @@ def _joined(parts: list[Progress]) -> Progress:
 
 
 def _refuse(path: Path, reason: str) -> None:
-    from lugt_mpi.results.formats import write_json
-    from lugt_mpi.results.ownership import require_own
-
     require_own([path / REFUSED])
     write_json(path / REFUSED, {"format_version": FORMAT_VERSION, "reason": reason})
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from lugt_mpi.base.arrays import Array, Matrix
 
@@ -108,7 +109,5 @@ class Weights(NamedTuple):
         agents, receivers, senders = self.arcs
         if agents <= LARGEST_DENSE:
             return self.dense()
-        from scipy import sparse
-
         off_diagonal = sparse.csr_array((self.on_arcs, (receivers, senders)), shape=(agents, agents))
         return off_diagonal + sparse.diags_array(self.diagonal.astype(float))

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.io import mminfo, mmread
 
 from lugt_mpi.base.arrays import Array, Matrix
 from lugt_mpi.base.cells import is_number, plain_number
@@ -40,8 +41,6 @@ def stored_matrix(path: str) -> Matrix:
 
 
 def market_matrix(text: str, path: str) -> Matrix:
-    from scipy.io import mminfo, mmread
-
     text = MARKET_BANNER.sub(lambda banner: "%%MatrixMarket" + banner[1].lower(), text, count=1)
     content = "".join(line.strip() + "\n" for line in text.split("\n") if line.strip()).encode()
     with reading(path, "Matrix Market", OverflowError, RuntimeError):

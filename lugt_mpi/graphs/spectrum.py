@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse.csgraph import reverse_cuthill_mckee
+lazy from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 
 from lugt_mpi.base.arrays import Array, Matrix, Stream, random_stream
 from lugt_mpi.graphs.arcs import LARGEST_DENSE, Weights
@@ -36,9 +38,6 @@ def extreme_eigenvalues(weights: Weights) -> tuple[float, float]:
 
 def _highest(matrix: Matrix, place: int) -> float:
     """Lanczos is quick on well-connected graphs. Those where it stalls are thin, and cheap to factorize."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-    from scipy.sparse.linalg import ArpackNoConvergence, eigsh
-
     agents = matrix.shape[0]
     options = {"k": place, "v0": _probe(agents)[:, 0], "return_eigenvectors": False}
     position = np.argsort(reverse_cuthill_mckee(matrix, symmetric_mode=True))

@@ -16,6 +16,7 @@ from lugt_mpi.base.units import counted, listed
 from lugt_mpi.graphs import families
 from lugt_mpi.graphs.arcs import Arcs
 from lugt_mpi.graphs.facts import Node
+lazy from lugt_mpi.graphs.files import read_graph
 
 
 class Topology(NamedTuple):
@@ -112,8 +113,6 @@ def build_topology(
 
 def _own_graph(part: object, directed: bool) -> tuple[nx.Graph, str]:
     """The graph, and a sentence on what it holds."""
-    from lugt_mpi.graphs.files import read_graph  # a run with no files does without the readers
-
     graph, remarks = read_graph(part, directed) if isinstance(part, str) else (part, ())
     if not isinstance(graph, nx.Graph):
         raise InputError(f"a topology is a name, a file or a networkx graph, not {type(part).__name__}")

@@ -10,6 +10,7 @@ from lugt_mpi.base.errors import InputError, UnsuitedError, unknown
 from lugt_mpi.base.files import reading
 from lugt_mpi.graphs.arcs import Arcs, Weights
 from lugt_mpi.graphs.spectrum import extreme_eigenvalues
+lazy from lugt_mpi.graphs.weight_files import read_weights
 
 SUM_TOLERANCE = 1e-12
 
@@ -54,8 +55,6 @@ def weigh(arcs: Arcs, rule: object) -> Weights:
         return RULES[rule](arcs)
     if not os.path.exists(rule):
         raise unknown("weights", rule, RULES, ", or give a matrix file that exists")
-    from lugt_mpi.graphs.weight_files import read_weights  # a run with no files does without the readers
-
     return _checked(arcs, read_weights(rule, arcs.agents), rule)
 
 

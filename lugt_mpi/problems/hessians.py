@@ -1,6 +1,7 @@
 """Each agent's Hessian as a matrix, and the minimiser of a quadratic that such matrices make."""
 
 import numpy as np
+lazy from scipy.linalg.lapack import dposv, dpotrf
 
 from lugt_mpi.base.arrays import Array, Stream, random_stream
 from lugt_mpi.base.errors import InputError
@@ -61,8 +62,6 @@ def minimisers(objective: Objective, matrices: Array, vectors: Array, near: Arra
 
     An M that curves down more than f can is not yet a mean of Hessians, and gives `near`.
     """
-    from scipy.linalg.lapack import dposv, dpotrf
-
     found, is_built_in = near.copy(), isinstance(objective.term, BuiltInTerm)
     concavity = objective.rho * objective.regularizer.concavity
     for index in np.ndindex(vectors.shape[:-1]):

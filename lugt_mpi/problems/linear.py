@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import svds
 
 from lugt_mpi.base.arrays import Array, Matrix, is_sparse
 from lugt_mpi.problems.formulas import Loss
@@ -132,8 +134,6 @@ class LinearModel:
         return padded
 
     def _block_diagonal(self) -> Matrix:
-        from scipy import sparse
-
         rows = sparse.csr_array(self.features)
         if self.agents == 1:
             return rows
@@ -148,8 +148,6 @@ def _squared_norm(matrix: Matrix) -> float:
     if not matrix.size or not abs(matrix).max():
         return 0.0
     if min(matrix.shape) > LARGEST_EXACT_NORM:
-        from scipy.sparse.linalg import svds
-
         start = np.linspace(1, 2, min(matrix.shape))
         return float(svds(matrix, 1, tol=1e-3, v0=start, return_singular_vectors=False)[0] ** 2)
     gram = matrix.T @ matrix if matrix.shape[1] <= matrix.shape[0] else matrix @ matrix.T

@@ -11,6 +11,8 @@ from lugt_mpi.report.tables import Table
 from lugt_mpi.results import ADVICE, ADVICE_PLOT, FORMAT_VERSION, Json
 from lugt_mpi.results.advice import Advice, Candidate
 from lugt_mpi.results.formats import write_json
+lazy from lugt_mpi.report.advice_figure import advice_figure
+lazy from lugt_mpi.report.style import save
 
 HEADER = ["method", "gossip", "T_o", "compress", "step", "rounds", "a round", "predicted"]
 CROWDED = "The ranks outnumber the cores here, and the prediction is for a core each."
@@ -19,9 +21,6 @@ CROWDED = "The ranks outnumber the cores here, and the prediction is for a core 
 def write_advice(advice: Advice, folder: Path, draw: bool) -> list[str]:
     """Write the files, and return what to print."""
     if draw:
-        from lugt_mpi.report.advice_figure import advice_figure
-        from lugt_mpi.report.style import save
-
         save(advice_figure(advice), folder / ADVICE_PLOT)
     write_json(folder / ADVICE, _record(advice))
 

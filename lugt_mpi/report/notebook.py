@@ -6,10 +6,13 @@ import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+lazy from matplotlib.figure import Figure
+
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.units import counted
 from lugt_mpi.results.facts import Facts
 from lugt_mpi.results.record import Record
+lazy from lugt_mpi.report.convergence import plot_convergence
 
 MOST_ROWS = 60  # as pandas shows
 SWEEP_COLUMNS = (
@@ -74,10 +77,6 @@ def _text(value: object) -> str:
 
 
 def _plot(record: Record, history: dict[str, Array]) -> str:
-    from matplotlib.figure import Figure
-
-    from lugt_mpi.report.convergence import plot_convergence
-
     figure, image = Figure(figsize=(6, 3.6), layout="constrained"), io.BytesIO()
     plot_convergence(history, record, figure.add_subplot())
     figure.savefig(image, format="png", dpi=150)

@@ -22,6 +22,8 @@ from lugt_mpi.results import (
     TIMELINE,
     WEIGHTS,
 )
+lazy from lugt_mpi.results.inputs import require_not_inputs
+lazy from lugt_mpi.results.ownership import is_own, require_own
 
 if TYPE_CHECKING:
     from lugt_mpi.results.history import HistoryFile
@@ -44,8 +46,6 @@ class Folder:
         self._take(f"another job is writing to {self.path}: wait for it, or choose another --out")
 
     def require_no_run(self, overwrite: bool) -> None:
-        from lugt_mpi.results.ownership import is_own
-
         if is_own(self.path / SWEEP):
             raise InputError(f"{self.path} holds a sweep: choose another --out")
         earlier = self._own(RUN_FILES)
@@ -60,16 +60,11 @@ class Folder:
 
     def require_room(self, config: Config) -> None:
         """Refuse if a run would write over one of its inputs, or a file that is not the product's."""
-        from lugt_mpi.results.inputs import require_not_inputs
-        from lugt_mpi.results.ownership import require_own
-
         require_not_inputs(self._own(RUN_FILES), [vars(config)])
         unwanted = {PLOT: config.no_plot, TIMELINE: not config.timeline, WEIGHTS: config.model is None}
         require_own(self.path / name for name in RUN_FILES if not unwanted.get(name))
 
     def require_room_for_advice(self, config: Config) -> None:
-        from lugt_mpi.results.ownership import require_own
-
         require_own(self.path / name for name in (ADVICE, *[ADVICE_PLOT] * (not config.no_plot)))
         if (self.path / ADVICE).exists() and not config.overwrite:
             raise InputError(f"{self.path} already holds {ADVICE}: choose another --out, or add --overwrite")
@@ -90,8 +85,6 @@ class Folder:
 
     def mend(self, history: HistoryFile) -> None:
         """Take the folder again and put the history back, unless another job is there or has left its own."""
-        from lugt_mpi.results.ownership import require_own
-
         if not self._is_held():
             refusal = f"{self.path} was deleted in mid-run and another job has used it since, so this run ends here"
             self._lock.close()
@@ -114,8 +107,6 @@ class Folder:
         return is_open_as(self._lock, self.path / LOCK)
 
     def _own(self, names: Iterable[str]) -> list[Path]:
-        from lugt_mpi.results.ownership import is_own
-
         return [self.path / name for name in names if is_own(self.path / name)]
 
     def _take(self, refusal: str, wait: float = LOCK_SECONDS) -> None:

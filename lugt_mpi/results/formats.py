@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import orjson
+lazy import msgspec
 
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import atomic, reading
@@ -38,8 +39,6 @@ def read_json(path: Path) -> Json:
 
 
 def read_record(path: Path) -> Record:
-    import msgspec
-
     try:
         return msgspec.convert(read_json(path), Record)
     except msgspec.ValidationError as error:

@@ -16,7 +16,15 @@ from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import atomic, reading
 from lugt_mpi.results.folder import is_open_as
 
-FIRST_COLUMNS = ("round", "iteration", "exchanges", "seconds", "objective", "stationarity", "consensus_error")
+FIRST_COLUMNS: tuple[str, ...] = (
+    "round",
+    "iteration",
+    "exchanges",
+    "seconds",
+    "objective",
+    "stationarity",
+    "consensus_error",
+)
 ROWS_AT_ONCE = 10_000
 
 

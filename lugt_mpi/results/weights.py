@@ -2,6 +2,9 @@
 
 from pathlib import Path
 from zipfile import ZipFile
+lazy from io import BytesIO
+
+lazy import torch
 
 from lugt_mpi.base.files import atomic
 
@@ -9,8 +12,6 @@ SIGNATURE = b"lugt-mpi"  # the archive's comment, which PyTorch ignores
 
 
 def write_weights(path: Path, state: dict[str, object]) -> None:
-    import torch
-
     with atomic(path) as file:
         torch.save(state, file)
         with ZipFile(file, "a") as archive:
@@ -18,9 +19,5 @@ def write_weights(path: Path, state: dict[str, object]) -> None:
 
 
 def read_weights(saved: bytes) -> dict[str, object]:
-    from io import BytesIO
-
-    import torch
-
     state: dict[str, object] = torch.load(BytesIO(saved), weights_only=True)
     return state

@@ -9,6 +9,7 @@ from lugt_mpi.base.units import counted
 from lugt_mpi.config import Config
 from lugt_mpi.engine.system import System
 from lugt_mpi.problems.facts import ProblemFacts
+lazy from lugt_mpi.tuning.on_problem import stand_in_budget
 
 EPOCHS = 20  # what papers give a small network
 MODULE_STEPS = 1000  # at least, since an epoch of few rows is a few steps
@@ -36,8 +37,6 @@ def settle_budget(config: Config, system: System, problem: ProblemFacts, local_s
             raise InputError("--epochs needs to know the rows: give your objective --data, or give --rounds")
         rounds = _rounds_for(config.epochs, epochs_in_a_round)
     elif rounds is None and config.epochs is None and _needs_budget(config, system, problem):
-        from lugt_mpi.tuning.on_problem import stand_in_budget  # most runs never race
-
         least = MODULE_STEPS / local_steps if problem.model_digest else stand_in_budget(system.layers.gap)
         rounds = max(math.ceil(least), _rounds_for(EPOCHS, epochs_in_a_round) if knows_epochs else 0)
         how = ", as neither --rounds nor --epochs is given"

@@ -5,8 +5,10 @@ Rank 0 streams the ranks' rows to and from the file, so the hosts need no shared
 
 from collections.abc import Mapping
 from pathlib import Path
+lazy from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+lazy import msgspec
 
 from lugt_mpi.base.arrays import Array, block_bounds
 from lugt_mpi.base.errors import InputError
@@ -15,6 +17,9 @@ from lugt_mpi.engine.asynchronous.agents import ON_ARCS
 from lugt_mpi.engine.system import System
 from lugt_mpi.results import CHECKPOINT
 from lugt_mpi.run.notes import CHECKPOINT_FORMAT, Axis, Notes
+lazy from lugt_mpi.base import npz
+lazy from lugt_mpi.results.formats import to_json, versioned
+lazy from lugt_mpi.run.migration import migrated
 
 NOTES = "checkpoint.json"
 
@@ -40,9 +45,6 @@ def save(system: System, folder: Path, notes: Notes, arrays: Mapping[str, Array]
         for name in (name for name in arrays if rows[name] != "shared"):
             group.stream(arrays[name])
         return
-    from lugt_mpi.base import npz
-    from lugt_mpi.results.formats import to_json
-
     mixing = system.layers.mixing
     totals = {"agents": system.agents, "arcs": len(mixing.matrix.on_arcs) if mixing and mixing.matrix else 0}
     with npz.new_archive(folder / CHECKPOINT) as archive:
@@ -55,13 +57,6 @@ def save(system: System, folder: Path, notes: Notes, arrays: Mapping[str, Array]
 
 
 def read_notes(folder: Path) -> Notes:
-    from zipfile import BadZipFile, ZipFile
-
-    import msgspec
-
-    from lugt_mpi.results.formats import versioned
-    from lugt_mpi.run.migration import migrated
-
     path = folder / CHECKPOINT
     with reading(path, "a checkpoint", BadZipFile, KeyError, msgspec.ValidationError), ZipFile(path) as archive:
         if damaged := archive.testzip():
@@ -74,10 +69,6 @@ def read_arrays(system: System, folder: Path, rows: Mapping[str, Axis]) -> dict[
     group = system.group
     if not group.is_root:
         return {name: group.broadcast(None) if rows[name] == "shared" else group.scatter(None) for name in rows}
-    from zipfile import ZipFile
-
-    from lugt_mpi.base import npz
-
     bounds, mixing = block_bounds(system.agents, group.size), system.layers.mixing
     arc_bounds = mixing.matrix.arcs.receivers.searchsorted(bounds) if mixing and mixing.matrix else bounds
     counts = {"agents": np.diff(bounds).tolist(), "arcs": np.diff(arc_bounds).tolist()}

@@ -17,14 +17,13 @@ from lugt_mpi.network.wires import Wires
 from lugt_mpi.results.record import Estimate, Modelled, PaceFacts
 from lugt_mpi.run.assembly import Assembly
 from lugt_mpi.run.setting import Setting
+lazy from lugt_mpi.run.scenario import scenario_on, span_of
 
 ASSUMED_LATENCY, ASSUMED_BANDWIDTH = 1e-4, 1e9  # gigabit Ethernet
 
 
 def modelled(setting: Setting, clock: Clock) -> Modelled:
     """On rank 0."""
-    from lugt_mpi.run.scenario import span_of
-
     assert setting.topology
     pace, facts, steps = clock.outlook.pace(clock.scenario, clock.step_seconds), None, span_of(clock.step_seconds)
     if pace:
@@ -43,15 +42,11 @@ def estimate(setting: Setting, assembly: Assembly) -> Estimate | None:
     steps = measure_steps(arrays, engine.schedule, assembly.stepper.compiled_from is not None)
     if not (setting.topology and system.layers.mixing):
         return None
-    from lugt_mpi.run.scenario import scenario_on
-
     scenario = scenario_on(setting.topology, system.layers.mixing, ASSUMED_LATENCY, ASSUMED_BANDWIDTH)
     return Estimate(outlook.seconds(scenario, steps, engine.position.round), ASSUMED_LATENCY, ASSUMED_BANDWIDTH)
 
 
 def modelled_order(order: Order, rounds: int) -> Modelled:
-    from lugt_mpi.run.scenario import span_of
-
     steps = span_of(order.step_seconds)
     assert steps
     return Modelled(float(order.seconds(rounds)), steps, order.scenario.gradient_seconds is None, None)

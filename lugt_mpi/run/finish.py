@@ -26,6 +26,12 @@ from lugt_mpi.run.diagnosis import cause_of_miss
 from lugt_mpi.run.journal import Journal
 from lugt_mpi.run.session import Session
 from lugt_mpi.run.setting import Setting
+lazy from lugt_mpi.base import npz
+lazy from lugt_mpi.report.convergence import draw_convergence
+lazy from lugt_mpi.report.outcome import outcome
+lazy from lugt_mpi.results.formats import write_csv, write_json
+lazy from lugt_mpi.results.weights import write_weights
+lazy from lugt_mpi.run.recording import record_of
 
 
 class Ending(NamedTuple):
@@ -66,10 +72,6 @@ def _write_files(setting: Setting, session: Session, journal: Journal, ending: E
     cautious = cautious_step(setting)
 
     def write() -> Record | None:
-        from lugt_mpi.report.outcome import outcome
-        from lugt_mpi.results.formats import write_csv, write_json
-        from lugt_mpi.run.recording import record_of
-
         record = record_of(setting, journal, ending, cause, ranks, durations)
         record.estimate, record.asynchronous = estimate, asynchronous
         write_csv(folder / results.RANKS, timing.RankTimes._fields, ranks)
@@ -82,8 +84,6 @@ def _write_files(setting: Setting, session: Session, journal: Journal, ending: E
                 record.model = clocking.modelled_order(order, record.rounds)
                 clocking.write_links(setting, order.step_seconds, folder)
         if not setting.config.no_plot and status is not Status.INTERRUPTED and journal.is_intact():
-            from lugt_mpi.report.convergence import draw_convergence
-
             draw_convergence(folder, record)
         write_json(folder / results.RESULT, record)
         if not journal.is_intact():
@@ -105,8 +105,6 @@ def _write_solution(setting: Setting, folder: Path, x: Array) -> Array:
         mean = _proximal_point(setting, mean)
     pieces = system.group.stream(x)
     if system.group.is_root:
-        from lugt_mpi.base import npz
-
         with npz.new_archive(folder / results.SOLUTION) as archive:
             npz.write_rows(archive, "x", (system.agents, len(mean)), pieces, x.dtype)
             npz.write_rows(archive, "x_mean", mean.shape, [mean], x.dtype)
@@ -114,8 +112,6 @@ def _write_solution(setting: Setting, folder: Path, x: Array) -> Array:
 
 
 def _write_weights(term: ModuleTerm, group: Group, folder: Path, mean: Array) -> None:
-    from lugt_mpi.results.weights import write_weights
-
     state = term.state_dict(mean)
     group.on_root(lambda: write_weights(folder / results.WEIGHTS, state))
 

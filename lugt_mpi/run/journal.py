@@ -14,10 +14,10 @@ from lugt_mpi.engine.system import System
 from lugt_mpi.results import HISTORY
 from lugt_mpi.run import checkpoint
 from lugt_mpi.run.notes import AttemptNotes, EngineNotes, Notes
+lazy from lugt_mpi.results.history import HistoryFile
 
 if TYPE_CHECKING:
     from lugt_mpi.results.folder import Folder
-    from lugt_mpi.results.history import HistoryFile
 
 PENDING = "pending"
 
@@ -108,8 +108,6 @@ class Journal:
         system.group.on_root(lambda: self._folder.mend(self._history) if self._folder and self._history else None)
 
     def _open_history(self) -> HistoryFile:
-        from lugt_mpi.results.history import HistoryFile
-
         return HistoryFile(self.path / HISTORY, self.notes.attempt.history_rows, self.notes.attempt.final)
 
 

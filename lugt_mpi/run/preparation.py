@@ -30,6 +30,8 @@ from lugt_mpi.run.setting import Setting, method_name
 from lugt_mpi.run.suitability import require_suited
 from lugt_mpi.tuning.study import Study, budget_for, study_of
 from lugt_mpi.tuning.theory import theorem_steps
+lazy from lugt_mpi.run.graph import plan_network
+lazy from lugt_mpi.tuning.compressors import compression_for
 
 if TYPE_CHECKING:
     from lugt_mpi.run.graph import Plan
@@ -56,8 +58,6 @@ def prepare(
     local_steps = _local_steps(config, method)
 
     def plan() -> Plan:
-        from lugt_mpi.run.graph import plan_network  # only rank 0 pays for networkx
-
         return plan_network(config, group.size, default_agents(group.size), method_name(config.method), method.needs)
 
     planned = group.on_root(plan)
@@ -130,8 +130,6 @@ def _compression(
 ) -> Compression | None:
     if not (config.compress and plan):
         return None
-    from lugt_mpi.tuning.compressors import compression_for
-
     return compression_for(
         config.compress, config.consensus_step, method_name(config.method), method, plan.mixing, problem
     )

@@ -12,6 +12,8 @@ from lugt_mpi.graphs.facts import LinkFacts, Span
 from lugt_mpi.graphs.links import Links, Scenario
 from lugt_mpi.graphs.mixing import Mixing
 from lugt_mpi.graphs.topology import Topology
+lazy from lugt_mpi.graphs.link_sources import read_links
+lazy from lugt_mpi.graphs.speeds import gradient_seconds, slowdowns
 
 
 def scenario_on(topology: Topology, mixing: Mixing, latency: float, bandwidth: float | None) -> Scenario:
@@ -24,13 +26,9 @@ def describe(config: Config, topology: Topology, mixing: Mixing) -> tuple[Scenar
     scenario, remarks = scenario_on(topology, mixing, config.latency, config.bandwidth), list[str]()
     links = scenario.links
     if config.links:
-        from lugt_mpi.graphs.link_sources import read_links  # a run with no files does without the readers
-
         links, remarks = read_links(config.links, topology, config.latency, config.bandwidth, config.loss)
     scenario = scenario._replace(links=links._replace(uplink=config.uplink or math.inf, jitter=config.jitter))
     if config.slow or config.gradient_time is not None:
-        from lugt_mpi.graphs.speeds import gradient_seconds, slowdowns
-
         given = None if config.gradient_time is None else gradient_seconds(config.gradient_time, topology)
         slowdown, about_it = slowdowns(config.slow, topology)
         scenario, remarks = scenario._replace(slowdown=slowdown, gradient_seconds=given), remarks + about_it

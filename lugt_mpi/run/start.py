@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.config import LAUNCH_OPTIONS, PYTHON_OBJECT, Config, flag_of
@@ -17,9 +16,8 @@ from lugt_mpi.run.fingerprint import fingerprint, require_same_inputs
 from lugt_mpi.run.notes import Notes
 from lugt_mpi.run.preparation import prepare
 from lugt_mpi.run.session import Session
-
-if TYPE_CHECKING:
-    from lugt_mpi.results.folder import Folder
+lazy from lugt_mpi.results.folder import Folder
+lazy from lugt_mpi.results.formats import read_record
 
 
 def run(config: Config, session: Session) -> Record:
@@ -62,8 +60,6 @@ def resume(directory: str | Path, session: Session, changes: Mapping[str, object
 
 def finished_result(folder: Path) -> Record | None:
     """The result of a run that needs no resuming; None if it does."""
-    from lugt_mpi.results.formats import read_record
-
     if (folder / RESULT).exists() and (record := read_record(folder / RESULT)).status != "interrupted":
         return record
     if not (folder / CHECKPOINT).exists():
@@ -78,8 +74,6 @@ def taken(
     """The folder, which rank 0 alone holds and writes to, and its path."""
 
     def take() -> Folder:
-        from lugt_mpi.results.folder import Folder
-
         return Folder(out, kind, shared=shared)
 
     folder = group.on_root(take)

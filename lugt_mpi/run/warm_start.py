@@ -8,6 +8,7 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import reading
 from lugt_mpi.results import SOLUTION, WEIGHTS
+lazy from lugt_mpi.base.contents import holds_arrays, open_arrays
 
 
 def read_start(x0: object) -> Array:
@@ -23,8 +24,6 @@ def read_start(x0: object) -> Array:
 
 
 def _stored(path: Path) -> object:
-    from lugt_mpi.base.contents import holds_arrays, open_arrays
-
     if path.is_dir() and not (path := path / SOLUTION).exists():
         raise InputError(f"there is no {SOLUTION} in {path.parent}: give --x0 the folder of one run that has ended")
     if not path.exists():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.sparse.linalg import LinearOperator, gmres
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.problems.proximal import Proximal
@@ -77,8 +78,6 @@ class _Descent:
 
 def _settle(pooled: Pooled, start: Curvature, descent: _Descent) -> Located:
     """Newton's steps on x = prox(x − s ∇f(x)), for as long as they bring it closer to holding."""
-    from scipy.sparse.linalg import LinearOperator, gmres
-
     x, proximal, steps, scale, before = descent.x, descent.proximal, descent.steps, descent.scale, math.inf
     settled = SETTLED_IN_FLOAT32 if pooled.nature.single_precision else SETTLED
     for _ in range(NEWTON_STEPS):

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import minimize
+lazy from scipy.sparse.linalg import LinearOperator, cg
 
 from lugt_mpi.base.arrays import Array, Stream, random_stream
 from lugt_mpi.problems.linear import LinearModel
@@ -60,8 +62,6 @@ def solver_scale(roots: Array) -> Array:
 
 
 def _descend(pooled: Pooled, here: Curvature) -> Array:
-    from scipy.optimize import minimize
-
     x, value, gradient, spread = here.point
     # Where a loss has saturated, its slope still shows the scale: ‖∇f‖² ≤ 2 L f.
     scale = solver_scale(np.maximum(here.roots, spread / math.sqrt(2 * abs(value) or math.inf) / 10))
@@ -136,8 +136,6 @@ def _newton_step(pooled: Pooled, here: Curvature) -> tuple[Array, bool]:
         if pooled.exact and parts[np.abs(values) < flat * top].any():
             raise BeyondPrecision
         return (parts / np.maximum(np.abs(values), flat * top)) @ vectors / scale, values[0] > -1e3 * flat * top
-
-    from scipy.sparse.linalg import LinearOperator, cg
 
     def times(vector: Array) -> Array:
         product: Array = here.times(vector[None] / scale)[0] / scale + flat * vector

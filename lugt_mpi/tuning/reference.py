@@ -13,6 +13,7 @@ from lugt_mpi.results.record import Finding, ReferenceFacts
 from lugt_mpi.tuning.curvature import Curvature
 from lugt_mpi.tuning.minimising import Located, Solution, locate
 from lugt_mpi.tuning.pooled import OverBudget, Pooled
+lazy from lugt_mpi.tuning.composite import locate_composite
 
 MOST_GRADIENTS, FEWEST_GRADIENTS = 5000, 500
 CHEAP_NUMBERS = 1e9  # about a second's work, which any run can spare
@@ -71,8 +72,6 @@ def find_nearest(pooled: Pooled, x: Array) -> tuple[Finding, Solution | None]:
 def _locate(pooled: Pooled, start: Curvature, x: Array, near: bool) -> Located:
     if not pooled.objective.proximal:
         return locate(pooled, start, x, near)
-    from lugt_mpi.tuning.composite import locate_composite
-
     return locate_composite(pooled, start, x, near)
 
 

@@ -19,6 +19,8 @@ from lugt_mpi.tuning.pooled import Pooled
 from lugt_mpi.tuning.race import SearchHost, SearchInterrupted
 from lugt_mpi.tuning.study import Study
 from lugt_mpi.tuning.task import Found, Task
+lazy from lugt_mpi.tuning.on_model import ModelSearch
+lazy from lugt_mpi.tuning.on_problem import STAND_IN_BUDGET, search_problem
 
 if TYPE_CHECKING:
     from lugt_mpi.graphs.mixing import Mixing
@@ -102,8 +104,6 @@ def _search_on_root(
 
 def _search_problem(task: Task, model: Model | None, jit: Jit, host: SearchHost) -> Found:
     """A model that is out of reach still gives the forecast."""
-    from lugt_mpi.tuning.on_problem import STAND_IN_BUDGET, search_problem
-
     if model is None:
         return search_problem(task, jit, host)
     found = search_problem(task if (task.rounds or 0) <= STAND_IN_BUDGET else replace(task, rounds=None), jit, host)
@@ -116,8 +116,6 @@ def _search_problem(task: Task, model: Model | None, jit: Jit, host: SearchHost)
 
 
 def _search_model(task: Task, model: Model, system: System, jit: Jit, host: SearchHost) -> Found:
-    from lugt_mpi.tuning.on_model import ModelSearch  # most ranks never race
-
     return ModelSearch(task, model, replace(system, objective=model.objective()), jit, host).find()
 
 

@@ -7,6 +7,9 @@ from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.engine.stepper import ArrayStepper, Stepper
 from lugt_mpi.engine.system import System
+lazy from lugt_mpi.engine.compiled.stepper import CompiledStepper
+lazy from lugt_mpi.engine.compiled.tape import trace
+lazy from lugt_mpi.engine.compiled.terms import require_compilable
 
 # Fixed figures rather than timings, so that the same run always decides the same way.
 IMPORT_SECONDS = 0.7
@@ -79,9 +82,6 @@ class SwitchingStepper:
 
 def compiled(arrays: ArrayStepper) -> Stepper:
     """A stepper that goes on from `arrays` and was seen to take the same steps; or InputError, with the reason."""
-    from lugt_mpi.engine.compiled.tape import trace
-    from lugt_mpi.engine.compiled.terms import require_compilable
-
     system, group = arrays.system, arrays.system.group
     if arrays.algorithm.decay:
         raise InputError("a step that follows a --schedule runs in NumPy")
@@ -91,8 +91,6 @@ def compiled(arrays: ArrayStepper) -> Stepper:
     tape = group.on_each(lambda: trace(system, arrays.algorithm, arrays.state))
     group.on_root(_load_kernel)  # alone first, so that the others find it in the cache
     group.on_each(_load_kernel)
-    from lugt_mpi.engine.compiled.stepper import CompiledStepper
-
     return CompiledStepper(tape, arrays)
 
 
