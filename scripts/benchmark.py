@@ -27,6 +27,7 @@ from lugt_mpi.problems.objective import Objective
 
 BASELINES = Path(__file__).parent / "baselines"
 PEERS = ("disropt==0.1.9", "tvopt==0.2.7", "mpi4py")
+PEERS_PYTHON = "python3.14"  # DISROPT needs cvxopt and osqp, which have no wheels for 3.15
 RANKS = 25
 BARE_START = [sys.executable, "-c", "import numpy; from mpi4py import MPI"]
 
@@ -399,8 +400,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(unknown)}")
-    if arguments.peers and not arguments.peers.exists():
-        launch([sys.executable, "-m", "venv", arguments.peers])
+    if arguments.peers:
+        if not arguments.peers.exists():
+            launch([PEERS_PYTHON, "-m", "venv", arguments.peers])
         launch([arguments.peers / "bin/pip", "install", *PEERS], 900)
     compileall.compile_dir(Path(lugt_mpi.__file__).parent, quiet=1)  # as pip does when it installs
     with tempfile.TemporaryDirectory() as scratch:
