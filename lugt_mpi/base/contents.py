@@ -32,6 +32,7 @@ MOST_EXPANSION, ANY_EXPANSION_UP_TO = 200, 250_000_000
 COPIES = 4  # of a file's bytes are in memory while it is parsed
 ENCODINGS = ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
 DAMAGED = (BadZipFile, lzma.LZMAError, zlib.error, NotImplementedError, RuntimeError)
+MARKET_BANNER = re.compile(r"\s*%+ ?MatrixMarket\b(.*)", re.IGNORECASE)  # some collections write only one %
 # How files that are not text begin, and what to tell their owner.
 SIGNATURES = {
     rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls)",

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from lugt_mpi.base.arrays import Matrix
-from lugt_mpi.base.contents import holds_arrays, read_bytes, suffix_of, text_of
+from lugt_mpi.base.contents import MARKET_BANNER, holds_arrays, read_bytes, suffix_of, text_of
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import reading
 from lugt_mpi.base.tables import BLANKS, PARQUET, WORKBOOKS, Table, read_table
@@ -18,7 +18,7 @@ from lugt_mpi.base.units import counted
 from lugt_mpi.graphs import families
 from lugt_mpi.graphs.edges import KONECT, Node, edge_list, named_header, nodes_named
 from lugt_mpi.graphs.lines import TUPLE, graph_rows, title_length
-from lugt_mpi.graphs.matrices import MARKET_BANNER, WIDEST_EDGE, Square, market_matrix, square_of, stored_matrix
+from lugt_mpi.graphs.matrices import WIDEST_EDGE, Square, market_matrix, square_of, stored_matrix
 
 # What networkx's parsers raise on a damaged file.
 MALFORMED = (nx.NetworkXError, ParseError, LookupError, TypeError, AttributeError, StopIteration, RecursionError)

@@ -1,7 +1,6 @@
 """Square matrices in files: adjacency matrices and weights."""
 
 import io
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ lazy from scipy.io import mminfo, mmread
 
 from lugt_mpi.base.arrays import Array, Matrix
 from lugt_mpi.base.cells import is_number, plain_number
-from lugt_mpi.base.contents import open_arrays
+from lugt_mpi.base.contents import MARKET_BANNER, open_arrays
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.files import reading
 from lugt_mpi.base.tables import Row
 from lugt_mpi.base.units import listed
 from lugt_mpi.graphs import families
 
-MARKET_BANNER = re.compile(r"\s*%+ ?MatrixMarket\b(.*)", re.IGNORECASE)  # some collections write only one %
 WIDEST_EDGE = 4  # columns: two nodes, a weight and a time
 USUAL_NAMES = ("A", "W", "adj", "adjacency", "network")
 

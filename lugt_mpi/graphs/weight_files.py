@@ -6,12 +6,12 @@ import numpy as np
 
 from lugt_mpi.base.arrays import Array
 from lugt_mpi.base.cells import is_number
-from lugt_mpi.base.contents import holds_arrays
+from lugt_mpi.base.contents import MARKET_BANNER, holds_arrays
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.tables import Table, read_table
 from lugt_mpi.graphs.edges import nodes_named
 from lugt_mpi.graphs.lines import graph_rows, title_length
-from lugt_mpi.graphs.matrices import MARKET_BANNER, market_matrix, square_of, stored_matrix
+from lugt_mpi.graphs.matrices import market_matrix, square_of, stored_matrix
 
 MADE_UP_STEM = re.compile(r"^(V|X|Var|[Ww]|[Cc]ol(umn)?|[Aa]gent)[ _]?")
 
