@@ -1,6 +1,8 @@
 """Read one data file, whatever its kind."""
 
-from lugt_mpi.base.contents import holds_arrays, read_bytes, suffix_of, text_of
+import re
+
+from lugt_mpi.base.contents import MARKET_BANNER, holds_arrays, not_read, read_bytes, suffix_of, text_of
 from lugt_mpi.base.errors import from_data_extra, unknown
 from lugt_mpi.base.tables import PARQUET, WORKBOOKS, Table, read_parquet, read_table
 from lugt_mpi.data.readers.arrays import array_rows
@@ -9,6 +11,11 @@ from lugt_mpi.data.readers.table import TableOptions, frame_rows, table_rows
 from lugt_mpi.data.rows import Rows, checked_rows
 
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+# These list a matrix's entries, which would pass for rows of three columns.
+LISTS_OF_ENTRIES = {
+    MARKET_BANNER: "Matrix Market",
+    re.compile(r"(#.*\n)*# type: sparse"): "a sparse matrix in Octave's text format",
+}
 
 
 def read_rows(path: str, options: TableOptions) -> Rows:
@@ -22,6 +29,9 @@ def read_rows(path: str, options: TableOptions) -> Rows:
     if suffix in WORKBOOKS:
         return table_rows(read_table(path), options)
     text = text_of(read_bytes(path), path)
+    for start, kind in LISTS_OF_ENTRIES.items():
+        if start.match(text):
+            raise not_read(path, kind)
     if suffix in (".libsvm", ".svm") or (suffix not in (".csv", ".tsv") and is_libsvm(text)):
         return libsvm_rows(text, path)
     return table_rows(Table.of(text, path), options)
