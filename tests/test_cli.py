@@ -146,3 +146,8 @@ def test_recording_less_often_changes_nothing_else():
 def test_a_result_plots_itself():
     result = solve(topology="complete")
     assert result.plot().lines[0].get_ydata()[0] == result.history["stationarity"][0]
+
+
+def test_a_name_that_a_file_fails_to_import_lazily_gets_one_error(cli, here):
+    (here / "own.py").write_text("lazy from not_installed import Gone")
+    assert "cannot load own.py: ModuleNotFoundError" in cli("--method", "own.py:Gone", code=2)

@@ -13,9 +13,10 @@ def load(reference: str) -> object:
     source, _, name = reference.rpartition(":")
     try:
         module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+        is_defined = hasattr(module, name)  # which imports it, if it is lazy
     except Exception as error:
         raise InputError(f"cannot load {source}: {type(error).__name__}: {error}") from error
-    if not hasattr(module, name):
+    if not is_defined:
         raise InputError(f"{source} defines no {name!r}: check the name after the colon")
     return getattr(module, name)
 
