@@ -35,7 +35,7 @@ type Data = str | os.PathLike[str] | Pair | Sequence[Pair] | Callable[[int], Pai
 
 
 def solve(
-    data: Data | Dataset | Sequence[Dataset] | None = None,
+    data: "Data | Dataset | Sequence[Dataset] | None" = None,
     *,
     problem: str | Callable[..., AgentObjective] | None = None,
     topology: object = "grid",

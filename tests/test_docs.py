@@ -1,5 +1,6 @@
 """Run the manual. A `sh` or `python` block is an example; a `bash` block needs a cluster, Docker or much time."""
 
+import inspect
 import re
 import sys
 from dataclasses import fields
@@ -10,6 +11,7 @@ import list_options
 import pytest
 from launching import launch
 
+import lugt_mpi
 from lugt_mpi.config import Config, flag_of
 from lugt_mpi.results import RUN_FILES
 from lugt_mpi.results.record import Cause, Record
@@ -80,3 +82,10 @@ def test_a_table_explains_all_that_a_run_can_write(page, names):
 
 def test_the_manual_shows_the_example_method_as_it_is():
     assert (PROJECT / "examples/momentum_tracking.py").read_text() in (PROJECT / "docs/own-methods.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["solve", "sweep", "resume", "load", "Result", "Sweep"])
+def test_the_python_interface_shows_its_signatures(name):
+    public = getattr(lugt_mpi, name)
+    for each in (public, *filter(inspect.isfunction, vars(public).values())):
+        assert inspect.signature(each).parameters

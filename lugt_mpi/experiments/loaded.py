@@ -46,14 +46,14 @@ class Result:
     def converged(self) -> bool:
         return self.status == "converged"
 
-    def load_into(self, module: Module) -> Module:
+    def load_into(self, module: "Module") -> "Module":
         """Give a module of the kind that was trained x̄, the frozen parameters and the buffers. Returns the module."""
         if self.weights is None:
             raise InputError("this run has trained no module: only a run with model= that has begun its rounds has")
         module.load_state_dict(read_weights(self.weights))
         return module
 
-    def plot(self, axes: Axes | None = None) -> Axes:
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Stationarity and consensus error against rounds."""
         if axes is None:
             _, axes = pyplot.subplots()
@@ -71,7 +71,7 @@ class Result:
 class Sweep:
     """What a sweep found. Every rank gets the same."""
 
-    def __init__(self, table: RunsTable, folder: Path, is_kept: bool = True) -> None:
+    def __init__(self, table: "RunsTable", folder: Path, is_kept: bool = True) -> None:
         """From a folder that is not kept, all is read at once."""
         self._table, self._cells = table, folder.absolute() / CELLS
         self.folder = folder if is_kept else None
@@ -88,7 +88,7 @@ class Sweep:
         """One for each row of the table; None for a cell that has no result."""
         return [read_result(self._cells / str(row["cell"])) if "ranks" in row else None for row in self._table.rows]
 
-    def table(self) -> DataFrame:
+    def table(self) -> "DataFrame":
         """runs.csv: a row for each run, with the options that vary, its status and its costs."""
         pandas = from_data_extra("pandas", "table()")
         frame = pandas.DataFrame(self._table.rows, columns=self._table.columns)
