@@ -6,6 +6,12 @@ enter_environment() {
     venv=${LUGT_VENV:-$root/.venv}
     stamp=$venv/installed-$extras
     if [ ! "$stamp" -nt "$root/pyproject.toml" ]; then
+        local python=$venv/bin/python cure="delete $venv"
+        [ -x "$python" ] || python=${PYTHON:-python3} cure="set PYTHON to one"
+        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 15))'; then
+            echo "lugt-mpi needs Python 3.15 or later, which $python is not: $cure, and try again" >&2
+            return 1
+        fi
         echo "Installing lugt-mpi[$extras] into $venv" >&2
         "${PYTHON:-python3}" -m venv "$venv"
         "$venv/bin/python" -m pip install --quiet --editable "${root}[$extras]"
