@@ -21,12 +21,10 @@ from lugt_mpi.run.callback import Callback
 lazy from lugt_mpi.experiments.option_files import over_file
 lazy from lugt_mpi.experiments.plan import holds_sweep
 lazy from lugt_mpi.experiments.runs_table import table_of
-lazy from lugt_mpi.experiments.sweep import resume_sweep, start_sweep
+lazy from lugt_mpi.experiments.sweep import Outcome, resume_sweep, start_sweep
 
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
-
-    from lugt_mpi.experiments.sweep import Outcome
 
 __all__ = ["Result", "Sweep", "load", "resume", "solve", "sweep"]
 

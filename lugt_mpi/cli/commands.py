@@ -2,7 +2,6 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lugt_mpi.base.errors import InputError
 from lugt_mpi.base.interrupts import Interrupts
@@ -18,7 +17,7 @@ lazy from lugt_mpi.experiments.advice import advise
 lazy from lugt_mpi.experiments.inspection import inspect
 lazy from lugt_mpi.experiments.paper import write_paper
 lazy from lugt_mpi.experiments.plan import holds_sweep
-lazy from lugt_mpi.experiments.sweep import refusals, resume_sweep, start_paper, start_sweep
+lazy from lugt_mpi.experiments.sweep import Outcome, refusals, resume_sweep, start_paper, start_sweep
 lazy from lugt_mpi.report.contents import write_report
 lazy from lugt_mpi.report.grouping import group_runs
 lazy from lugt_mpi.report.options import ReportOptions
@@ -26,9 +25,6 @@ lazy from lugt_mpi.report.view import View
 lazy from lugt_mpi.results.folder import Folder
 lazy from lugt_mpi.results.inputs import require_not_inputs
 lazy from lugt_mpi.results.saved import find_runs
-
-if TYPE_CHECKING:
-    from lugt_mpi.experiments.sweep import Outcome
 
 SUCCESS, FAULT, BAD_INPUT, DIVERGED, UNSOLVED, INTERRUPTED = 0, 1, 2, 3, 4, 75
 EXIT_CODES = {"converged": SUCCESS, "max-rounds": SUCCESS, "diverged": DIVERGED, "interrupted": INTERRUPTED}

@@ -5,7 +5,6 @@ from annotationlib import Format
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,11 +19,8 @@ from lugt_mpi.problems.examination import Examination, Traits
 from lugt_mpi.problems.facts import Origin
 from lugt_mpi.problems.metrics import OwnMetrics, Weighted, metrics_of
 from lugt_mpi.problems.own import AgentObjective, OwnBatches, OwnObjective
-lazy from lugt_mpi.data.prepared import prepare_rows
+lazy from lugt_mpi.data.prepared import Prepared, prepare_rows
 lazy from lugt_mpi.data.sources import fetch
-
-if TYPE_CHECKING:
-    from lugt_mpi.data.prepared import Prepared
 
 OWN = "own objective"
 Factory = Callable[..., AgentObjective]

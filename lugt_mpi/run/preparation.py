@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
@@ -30,11 +30,8 @@ from lugt_mpi.run.setting import Setting, method_name
 from lugt_mpi.run.suitability import require_suited
 from lugt_mpi.tuning.study import Study, budget_for, study_of
 from lugt_mpi.tuning.theory import theorem_steps
-lazy from lugt_mpi.run.graph import plan_network
+lazy from lugt_mpi.run.graph import Plan, plan_network
 lazy from lugt_mpi.tuning.compressors import compression_for
-
-if TYPE_CHECKING:
-    from lugt_mpi.run.graph import Plan
 
 AGENTS_IN_ONE_PROCESS = 25  # as in the paper
 DEFAULT_LOCAL_STEPS = 5
